@@ -1,0 +1,1 @@
+"""What follows from a kernel's code and resources."""

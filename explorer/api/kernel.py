@@ -1,0 +1,126 @@
+"""One kernel, as users hold it."""
+
+import os
+from collections.abc import Iterable
+from enum import Enum
+from typing import TYPE_CHECKING
+
+from explorer.analysis.occupancy import kernel_occupancy
+from explorer.api.occupancy import Occupancy
+from explorer.binary.files import as_path, write_atomically
+from explorer.errors import whole_number
+from explorer.model.code import Code
+from explorer.model.editing import checked_fields, edited
+from explorer.model.launch import Extent, three_dimensions
+from explorer.model.resources import Resources
+from explorer.present.words import kernel_line
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class _Keep(Enum):
+    """The default of a field that is left as it is; None would clear a barrier."""
+
+    KEEP = "keep"
+
+    def __repr__(self) -> str:
+        return "unchanged"
+
+
+class Kernel:
+    """A kernel of a cubin. It never changes: `patch` gives a new one."""
+
+    def __init__(self, code: Code) -> None:
+        self._code = code
+
+    def __repr__(self) -> str:
+        return f"<Kernel {kernel_line(self._code)}>"
+
+    def _repr_html_(self) -> str:
+        from explorer.present.pages import kernel_card
+
+        return kernel_card(self._code)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Kernel) and (self.name, self.cubin) == (other.name, other.cubin)
+
+    def __hash__(self) -> int:
+        return hash((self.name, self.code))
+
+    @property
+    def name(self) -> str:
+        return self._code.base.name
+
+    @property
+    def demangled(self) -> str:
+        return self._code.base.demangled
+
+    @property
+    def arch(self) -> str:
+        """The target, such as "sm_90a"."""
+        return str(self._code.base.target)
+
+    @property
+    def code(self) -> bytes:
+        """The kernel's own text section."""
+        return self._code.text_bytes()
+
+    @property
+    def cubin(self) -> bytes:
+        """The whole file that holds the kernel, with its patch."""
+        return self._code.cubin_bytes()
+
+    @property
+    def resources(self) -> Resources:
+        return self._code.base.resources
+
+    @property
+    def original(self) -> "Kernel":
+        """The kernel as it was loaded, without any patch."""
+        return Kernel(Code(self._code.base))
+
+    def table(self) -> "pd.DataFrame":
+        """A row an instruction, padding included."""
+        from explorer.present.tables import instruction_table
+
+        return instruction_table(self._code)
+
+    def occupancy(self, block: Extent, dynamic_shared: int = 0) -> Occupancy:
+        """What cannot be launched gives 0 blocks and a `reason`."""
+        dynamic_shared = whole_number(dynamic_shared, "dynamic_shared")
+        result = kernel_occupancy(self._code.base, three_dimensions(block, "block"), dynamic_shared)
+        return Occupancy(**vars(result))
+
+    def patch(
+        self,
+        offset: int | Iterable[int],
+        *,
+        stall: int | _Keep = _Keep.KEEP,
+        yields: bool | _Keep = _Keep.KEEP,
+        reuse: int | str | _Keep = _Keep.KEEP,
+        wait_mask: int | _Keep = _Keep.KEEP,
+        write_barrier: int | _Keep | None = _Keep.KEEP,
+        read_barrier: int | _Keep | None = _Keep.KEEP,
+        force: bool = False,
+    ) -> "Kernel":
+        """A new kernel with these control fields set at one byte offset, or at several.
+
+        Fields left out stay as they are. `None` clears a barrier, and `reuse` takes bits or slot
+        letters such as "ab". An illegal encoding is refused, even with `force`. Hazards are not
+        checked: a shorter stall or a dropped wait may make the kernel compute wrong results.
+        """
+        given = {
+            "stall": stall,
+            "yields": yields,
+            "reuse": reuse,
+            "wait_mask": wait_mask,
+            "write_barrier": write_barrier,
+            "read_barrier": read_barrier,
+        }
+        fields = checked_fields({k: v for k, v in given.items() if v is not _Keep.KEEP})
+        return Kernel(edited(self._code, dict.fromkeys(self._code.rows_at(offset), fields)))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the whole cubin. The file is replaced in one step, or not at all."""
+        write_atomically(as_path(path), self.cubin)

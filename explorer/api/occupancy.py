@@ -1,0 +1,47 @@
+"""Occupancy as users see it."""
+
+import math
+from typing import TYPE_CHECKING
+
+from explorer.analysis import occupancy as analysis
+from explorer.arch.targets import Target
+from explorer.errors import whole_number
+from explorer.model.launch import Extent, three_dimensions
+from explorer.present.words import occupancy_sentence
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Occupancy(analysis.Occupancy):
+    """How many blocks one SM holds at once, and what stops it from holding more."""
+
+    def __repr__(self) -> str:
+        return occupancy_sentence(self)
+
+    def table(self) -> "pd.DataFrame":
+        """A row a resource, with the blocks that it would allow by itself."""
+        import pandas as pd
+
+        rows = [(name, blocks, name in self.limiters) for name, blocks in self.limits.items()]
+        return pd.DataFrame(rows, columns=["resource", "blocks_per_sm", "limiter"])
+
+
+def occupancy(
+    arch: str,
+    *,
+    registers: int,
+    block: Extent,
+    shared: int = 0,
+    dynamic_shared: int = 0,
+    barriers: int = 1,
+) -> Occupancy:
+    """The occupancy of a kernel that need not exist."""
+    result = analysis.occupancy(
+        Target.parse(arch),
+        threads=math.prod(three_dimensions(block, "block")),
+        registers=whole_number(registers, "registers"),
+        shared=whole_number(shared, "shared") + whole_number(dynamic_shared, "dynamic_shared"),
+        barriers=whole_number(barriers, "barriers"),
+    )
+    return Occupancy(**vars(result))

@@ -1,0 +1,1 @@
+"""Bytes in, bytes out: ELF, .nv.info, line tables and files."""

@@ -1,0 +1,56 @@
+"""Reading and writing whole files, with errors that a user can act on."""
+
+import os
+import secrets
+import shutil
+from pathlib import Path
+
+from explorer.errors import ExplorerError
+
+
+def as_path(path: object) -> Path:
+    if not isinstance(path, str | os.PathLike) or not str(path) or "\0" in str(path):
+        raise ExplorerError(f"{path!r} is not a path. Give a file name, such as 'kernel.cubin'.")
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (Path.expanduser raises on "~nobody")
+
+
+def read_file(path: Path) -> bytes:
+    try:
+        if path.is_dir():
+            raise ExplorerError(f"{path} is a folder. Give the path of a cubin in it.")
+        if path.exists() and not path.is_file():
+            raise ExplorerError(f"{path} is not a regular file. Give the path of a cubin.")
+        return path.read_bytes()
+    except FileNotFoundError:
+        raise ExplorerError(
+            f"{path} does not exist. Check the path; a relative one starts at {Path.cwd()}."
+        ) from None
+    except OSError as error:
+        raise ExplorerError(f"{path} cannot be read: {error.strerror}.") from None
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """Leave `path` either as it was or with all of `data`, whatever happens meanwhile."""
+    final = Path(os.path.realpath(path))  # write through a symbolic link, not over it
+    draft = final.parent / f".{secrets.token_hex(8)}.tmp"
+    try:
+        if final.exists() and not final.is_file():
+            kind = "a folder" if final.is_dir() else "not a regular file"
+            raise ExplorerError(f"{path} is {kind}. Give a file name to save to.")
+        if not final.parent.is_dir():
+            raise ExplorerError(f"The folder {path.parent} does not exist. Create it, then save.")
+        try:
+            with draft.open("xb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            if final.exists():
+                shutil.copymode(final, draft)
+            draft.replace(final)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise ExplorerError(
+            f"{path} cannot be written: {error.strerror or error}. "
+            "Nothing was changed; try another place."
+        ) from None

@@ -1,0 +1,1 @@
+"""Timing on a real GPU. CUDA runs only in a worker process."""

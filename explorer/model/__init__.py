@@ -1,0 +1,1 @@
+"""The immutable values: machine code, resources, patches and launches."""

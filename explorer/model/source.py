@@ -1,0 +1,81 @@
+"""Which source line each instruction comes from, and that line's text."""
+
+from dataclasses import dataclass
+from pathlib import Path, PureWindowsPath
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from explorer.sass.control import INSTRUCTION_BYTES
+
+if TYPE_CHECKING:
+    from explorer.binary.lines import LineRow, SourceFile
+
+# A cubin can name any path, and what is read here ends up in notebooks that get shared.
+_SOURCE_SUFFIXES = ".c .cc .cpp .cu .cuf .cuh .cxx .f90 .h .hpp .hxx .inc .inl .jl .ptx .py .rs"
+_LARGEST_SOURCE_BYTES = 32 * 2**20
+
+
+class Place(NamedTuple):
+    file: str
+    line: int
+    text: str | None
+    missing: str  # why there is no text
+
+    @property
+    def label(self) -> str:
+        return f"{_file_name(self.file)}:{self.line}"
+
+
+@dataclass(frozen=True)
+class SourceMap:
+    places: tuple[Place, ...]
+    place_of_row: NDArray[np.int32]  # an index into `places`, or -1
+
+
+def source_map(rows: "list[LineRow]", instructions: int, folder: Path | None) -> SourceMap:
+    positions = dict.fromkeys((row.file, row.line) for row in rows if row.file and row.line > 0)
+    numbers: dict[tuple[SourceFile | None, int], int] = {at: n for n, at in enumerate(positions)}
+    files = {file: _read_lines(file, folder) for file in {file for file, _ in positions}}
+    places = tuple(_place(file, line, files[file]) for file, line in positions)
+
+    in_force = np.searchsorted(
+        [row.offset for row in rows], np.arange(instructions) * INSTRUCTION_BYTES, side="right"
+    )
+    choices = np.array([-1] + [numbers.get((row.file, row.line), -1) for row in rows], np.int32)
+    return SourceMap(places, choices[in_force])
+
+
+def _place(file: "SourceFile", line: int, lines: list[str] | str) -> Place:
+    if isinstance(lines, str):
+        return Place(file.path, line, None, lines)
+    if line > len(lines):
+        return Place(file.path, line, None, "the file has no such line")
+    return Place(file.path, line, lines[line - 1].strip(), "")
+
+
+def _read_lines(file: "SourceFile", folder: Path | None) -> list[str] | str:
+    """The file's lines, from where it was compiled or from beside the cubin; or why not."""
+    if Path(file.path).suffix.lower() not in _SOURCE_SUFFIXES.split():
+        return "only files with a source suffix are read"
+    candidates = (
+        [folder / file.path, folder / _file_name(file.path)] if folder else [Path(file.path)]
+    )
+    reason = "the file was not found"
+    for path in candidates:
+        try:
+            if not path.is_file() or path.stat().st_size > _LARGEST_SOURCE_BYTES:
+                continue
+            data = path.read_bytes()
+        except OSError:
+            continue
+        if file.size in (0, len(data)):
+            # As bytes, since compilers do not end a line at a form feed or U+2028.
+            return [line.decode("utf-8-sig", errors="replace") for line in data.splitlines()]
+        reason = "the file has changed since it was compiled"
+    return reason
+
+
+def _file_name(path: str) -> str:
+    return PureWindowsPath(path).name  # it splits at either kind of slash

@@ -1,0 +1,1 @@
+"""Tables, words, figures and HTML."""

@@ -1,0 +1,40 @@
+"""A patch as the Python that makes it."""
+
+import textwrap
+from itertools import pairwise
+
+from explorer.model.code import Code
+from explorer.sass.control import INSTRUCTION_BYTES, Control
+
+
+def as_python(code: Code, variable: str = "kernel") -> str:
+    """Statements that turn `variable`, the kernel as compiled, into the patched one."""
+    offsets_by_edit: dict[str, list[int]] = {}
+    for offset, before, after in code.changes():
+        offsets_by_edit.setdefault(_keywords(before, after), []).append(offset)
+    return "\n".join(
+        textwrap.fill(
+            f"{variable} = {variable}.patch({_offsets(offsets)}, {keywords})",
+            width=100,
+            subsequent_indent="    ",
+        )
+        for keywords, offsets in offsets_by_edit.items()
+    )
+
+
+def _keywords(before: Control, after: Control) -> str:
+    spelled = after._asdict() | {
+        "wait_mask": f"{after.wait_mask:#08b}",
+        "reuse": f'"{after.reuse_letters}"',
+    }
+    changed = (name for name in after._fields if getattr(before, name) != getattr(after, name))
+    return ", ".join(f"{name}={spelled[name]}" for name in changed)
+
+
+def _offsets(offsets: list[int]) -> str:
+    if len(offsets) == 1:
+        return f"{offsets[0]:#06x}"
+    if len(offsets) > 2 and all(b - a == INSTRUCTION_BYTES for a, b in pairwise(offsets)):
+        end = offsets[-1] + INSTRUCTION_BYTES
+        return f"range({offsets[0]:#06x}, {end:#06x}, {INSTRUCTION_BYTES})"
+    return f"[{', '.join(f'{offset:#06x}' for offset in offsets)}]"

@@ -1,0 +1,50 @@
+"""The colours and the syntax rules that the widget and the static pages share."""
+
+import re
+
+# Mid-tones, which read on a light and on a dark background and carry white digits.
+SCOREBOARD_COLOURS = ("#2b6fdb", "#128a58", "#8a55d9", "#cc3d8e", "#0b8a9e", "#94740a")
+TOKEN_COLOURS = {
+    "guard": "#cc3d8e",
+    "register": "#2b7fe0",
+    "uniform": "#0e9aa8",
+    "predicate": "#cc3d8e",
+    "number": "#1f9a5a",
+    "constant": "#b9770e",
+    "special": "#b9770e",
+    "reuse": "#9a63e6",
+    "modifier": "#7d8794",
+}
+PATCH_COLOUR = "#e8590c"
+
+# Each named group is a kind of token. JavaScript reads this too, once `?P<` is made `?<`.
+TOKEN_PATTERN = "|".join(
+    (
+        r"(?P<guard>^@\S+)",
+        r"(?P<opcode>(?<![\w.])(?:^|(?<=^@\S\S )|(?<=^@\S{3} )|(?<=^@\S{4} ))[A-Z]\w*)",
+        r"(?P<reuse>\.reuse)",
+        r"(?P<constant>\bcx?(?=\[))",
+        r"(?P<register>\bR(?:\d+|Z)\b)",
+        r"(?P<uniform>\bUR(?:\d+|Z)\b)",
+        r"(?P<predicate>\bU?P[\dTR]\b)",
+        r"(?P<number>0x[0-9a-f]+|\b\d+(?:\.\d+)?(?:e[+-]\d+)?\b|\b(?:INF|[QS]NAN)\b)",
+        r"(?P<modifier>\.\w+)",
+        r"(?P<special>\b[A-Za-z]\w*)",
+    )
+)
+_TOKEN = re.compile(TOKEN_PATTERN)
+
+
+def segments(text: str) -> list[tuple[str, str]]:
+    """An instruction as (kind, text) pieces; punctuation has the kind ""."""
+    pieces, done = [], 0
+    for match in _TOKEN.finditer(text):
+        pieces += [("", text[done : match.start()]), (match.lastgroup or "", match[0])]
+        done = match.end()
+    return [piece for piece in [*pieces, ("", text[done:])] if piece[1]]
+
+
+def stall_colour(stall: int) -> str:
+    """Translucent amber to red. Stall 0 drains the pipeline, so it is the hottest of all."""
+    heat = (stall - 1) / 14 if stall else 1.0
+    return f"rgba(240, {round(170 - 120 * heat)}, 40, {0.08 + 0.62 * heat**0.7:.2f})"

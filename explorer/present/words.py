@@ -1,0 +1,83 @@
+"""Results as short sentences."""
+
+from typing import NamedTuple
+
+from explorer.analysis.occupancy import Occupancy, kernel_occupancy, likely_block
+from explorer.errors import ExplorerError, shortened
+from explorer.model.code import Code
+from explorer.model.image import BaseCode
+from explorer.model.launch import Launch
+
+_LIMITER_NAMES = {"shared": "shared memory", "warps": "warp slots", "blocks": "block slots"}
+
+
+class Fact(NamedTuple):
+    label: str
+    value: str
+    detail: str = ""
+
+
+class Header(NamedTuple):
+    title: str
+    name: str
+    arch: str
+    facts: list[Fact]
+    occupancy: Fact
+    occupancy_ratio: float | None
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def kernel_line(code: Code) -> str:
+    base = code.base
+    size = f", {counted(len(base), 'instruction')}" if base.decodable else ""
+    patched = f", {len(code.patch):,} patched" if code.patch else ""
+    return f"{shortened(base.demangled)} {base.target}{size}{patched}"
+
+
+def occupancy_sentence(result: Occupancy) -> str:
+    if result.reason:
+        return f"0 blocks per SM, cannot launch: {result.reason}"
+    return f"{counted(result.blocks_per_sm, 'block')} per SM, {result.ratio:.0%}, {_limit(result)}"
+
+
+def header(kernel: BaseCode, launch: Launch | None) -> Header:
+    resources = kernel.resources
+    dynamic = f"+ {launch.dynamic_shared:,} B dynamic" if launch and launch.dynamic_shared else ""
+    facts = [
+        Fact("registers", _amount(resources.registers)),
+        Fact("shared", _amount(resources.shared, " B"), dynamic),
+        Fact("stack", _amount(resources.stack, " B")),
+    ]
+    if resources.spill_stores != 0:
+        facts.append(Fact("spill stores", _amount(resources.spill_stores, " B")))
+    if kernel.decodable:
+        facts.append(Fact("instructions", _amount(len(kernel))))
+    return Header(
+        kernel.demangled, kernel.name, str(kernel.target), facts, *_occupancy_fact(kernel, launch)
+    )
+
+
+def _occupancy_fact(kernel: BaseCode, launch: Launch | None) -> tuple[Fact, float | None]:
+    block, dynamic = (launch.block, launch.dynamic_shared) if launch else (likely_block(kernel), 0)
+    try:
+        result = kernel_occupancy(kernel, block, dynamic)
+    except ExplorerError:
+        return Fact("occupancy", "unknown", f"on {kernel.target}"), None
+    threads = f"{result.block} threads{'' if launch else ' (assumed)'}"
+    if result.reason:
+        return Fact("occupancy", "0%", f"cannot launch {threads}: {result.reason}"), 0.0
+    detail = f"{counted(result.blocks_per_sm, 'block')} of {threads}, {_limit(result)}"
+    return Fact("occupancy", f"{result.ratio:.0%}", detail), result.ratio
+
+
+def _limit(result: Occupancy) -> str:
+    names = " and ".join(_LIMITER_NAMES.get(name, name) for name in result.limiters)
+    opt_in = "; needs the opt-in to over 48 KiB of shared memory" if result.needs_opt_in else ""
+    return f"limited by {names}{opt_in}"
+
+
+def _amount(value: int | None, unit: str = "") -> str:
+    return "unknown" if value is None else f"{value:,}{unit}"

@@ -1,0 +1,1 @@
+"""Instructions: their control codes, their text, and nvdisasm."""

@@ -1,0 +1,43 @@
+"""The few things besides control codes that are read from the bits, so as not to need nvdisasm.
+
+They were found by comparing encodings with nvdisasm's text, as the tests still do.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from explorer.arch.targets import Target
+from explorer.sass.control import INSTRUCTION_BYTES, Words
+
+_BIT_91 = 1 << 12
+_RELATIVE_CALL = 0x944
+_LOCAL_STORES = (0x387, _BIT_91 | 0x987)
+_LOCAL_LOADS = (0x983, _BIT_91 | 0x983)
+_BYTES_BY_SIZE_FIELD = np.array([1, 1, 2, 2, 4, 8, 16, 16])  # bits 73 to 75
+
+
+def opcode_bits(words: Words) -> NDArray[np.int64]:
+    """The low 12 bits with bit 91, which together fix the mnemonic and the kinds of operand."""
+    low, high = words.view(np.int64).T
+    return np.asarray(low & 0xFFF | (high >> 27 & 1) * _BIT_91)
+
+
+def local_bytes(words: Words) -> tuple[int, int]:
+    """The bytes that the STLs among `words` store, and those that the LDLs load."""
+    opcodes = opcode_bits(words)
+    sizes = _BYTES_BY_SIZE_FIELD[words.view(np.int64)[:, 1] >> 9 & 7]
+    stored, loaded = (sizes[np.isin(opcodes, kind)].sum() for kind in (_LOCAL_STORES, _LOCAL_LOADS))
+    return int(stored), int(loaded)
+
+
+def direct_calls(words: Words, target: Target) -> dict[int, int]:
+    """The offset of each CALL.REL to the offset that it calls."""
+    calls = {}
+    for row in np.flatnonzero(opcode_bits(words) == _RELATIVE_CALL).tolist():
+        word = int(words[row, 0]) | int(words[row, 1]) << 64
+        distance = word >> 34 & 2**48 - 1
+        distance -= distance >> 47 << 48
+        if target.sm >= 90:
+            distance = distance << 8 | word >> 16 & 0xFF
+        calls[row * INSTRUCTION_BYTES] = (row + 1) * INSTRUCTION_BYTES + 4 * distance
+    return calls

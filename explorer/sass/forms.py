@@ -1,0 +1,85 @@
+"""Which control fields each form of instruction can carry, by asking nvdisasm.
+
+This depends on the target and the modifiers: LEA.HI has a slot c that LEA lacks, and sm_120's HMMA
+has no slot a. A table would be wrong for the next target, so each form is tried with each field
+set, once per process.
+"""
+
+import threading
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from explorer.arch.targets import Target
+from explorer.sass import syntax
+from explorer.sass.control import REUSE_SLOTS, Control, Words, with_controls
+from explorer.sass.encoding import opcode_bits
+from explorer.sass.nvdisasm import RejectedError, disassemble
+
+
+class Form(NamedTuple):
+    write_barrier: bool
+    read_barrier: bool
+    wait_mask: bool
+    # For slots a, b and c: which of the text's vector registers is read there, if it can be kept.
+    slots: tuple[int | None, ...]
+
+    @property
+    def reuse_mask(self) -> int:
+        return sum(1 << bit for bit, position in enumerate(self.slots) if position is not None)
+
+    def positions(self, reuse: int) -> list[int]:
+        return [at for bit, at in enumerate(self.slots) if reuse >> bit & 1 and at is not None]
+
+
+class _Key(NamedTuple):
+    target: Target
+    opcode_bits: int
+    mnemonic: str
+    registers: int
+
+
+_PLAIN = Control(2, False, None, None, 0, 0)
+_TRIALS = (
+    _PLAIN._replace(write_barrier=0),
+    _PLAIN._replace(read_barrier=0),
+    _PLAIN._replace(wait_mask=1),
+    *(_PLAIN._replace(reuse=1 << bit) for bit in range(len(REUSE_SLOTS))),
+)
+
+_known: dict[_Key, Form] = {}
+_lock = threading.Lock()  # a widget asks in the background while the user may already be patching
+
+
+def forms_of(words: Words, texts: Sequence[str], target: Target) -> tuple[Form, ...]:
+    keys = [
+        _Key(target, bits, syntax.mnemonic(text), len(syntax.vector_registers(text)))
+        for bits, text in zip(opcode_bits(words).tolist(), texts, strict=True)
+    ]
+    with _lock:
+        if examples := {key: row for row, key in enumerate(keys) if key not in _known}:
+            forms = _ask_nvdisasm(words[list(examples.values())], target)
+            _known.update(zip(examples, forms, strict=True))
+    return tuple(_known[key] for key in keys)
+
+
+def _ask_nvdisasm(examples: Words, target: Target) -> list[Form]:
+    controls = np.array([trial.pack() for trial in _TRIALS] * len(examples), np.uint32)
+    texts = _texts_or_none(with_controls(examples.repeat(len(_TRIALS), axis=0), controls), target)
+    forms = []
+    for start in range(0, len(texts), len(_TRIALS)):
+        write, read, wait, *flagged = texts[start : start + len(_TRIALS)]
+        # Memory and branch forms accept the bits but show no flag: there they are not reuse.
+        slots = tuple(next(iter(syntax.reused_registers(text or "")), None) for text in flagged)
+        forms.append(Form(bool(write), bool(read), bool(wait), slots))
+    return forms
+
+
+def _texts_or_none(words: Words, target: Target) -> list[str | None]:
+    try:
+        return list(disassemble([words], target)[0])
+    except RejectedError as rejected:
+        legal = [row for row in range(len(words)) if row not in rejected.rows]
+    texts = dict(zip(legal, disassemble([words[legal]], target)[0], strict=True)) if legal else {}
+    return [texts.get(row) for row in range(len(words))]

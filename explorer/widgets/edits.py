@@ -1,0 +1,33 @@
+"""What a click or a key does to a range of rows.
+
+The browser sends "one more" or "the other way" and not the outcome, so that keys pressed faster
+than Python answers all count.
+"""
+
+from typing import Any
+
+from explorer.api.kernel import Kernel
+from explorer.errors import ExplorerError
+from explorer.model.editing import checked_fields, edited
+from explorer.sass.control import INSTRUCTION_BYTES, Control
+
+
+def with_edit(kernel: Kernel, first: int, last: int, field: str, how: str, value: Any) -> Kernel:
+    """`how` is "set", "add", or "toggle" for the bits of `value`."""
+    code = kernel._code
+    rows = code.rows_at(
+        range(first * INSTRUCTION_BYTES, last * INSTRUCTION_BYTES + 1, INSTRUCTION_BYTES)
+    )
+    packed = code.controls()[rows].tolist()
+    before = {each: getattr(Control.unpack(each), field) for each in set(packed)}
+    if how == "set":
+        after = dict.fromkeys(before, value)
+    elif how == "add":
+        after = {each: old + value for each, old in before.items()}
+    elif how == "toggle":  # like bold in an editor: on for all, unless all have it
+        all_on = all(old & value for old in before.values())
+        after = {each: old & ~value if all_on else old | value for each, old in before.items()}
+    else:
+        raise ExplorerError(f"There is no edit called {how!r}.")
+    fields = {each: checked_fields({field: new}) for each, new in after.items()}
+    return Kernel(edited(code, {row: fields[each] for row, each in zip(rows, packed, strict=True)}))

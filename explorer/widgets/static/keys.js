@@ -1,0 +1,117 @@
+// The keyboard, and the help that lists it.
+import { seekChange } from "./compare.js";
+import { BOARDS, SLOTS } from "./control.js";
+import { h } from "./dom.js";
+import { seekMatch } from "./search.js";
+
+const HELP = [
+  ["↑ ↓ j k PgUp PgDn Home End", "Move; with Shift, select a range"],
+  ["← →", "Change side, when there are two"],
+  ["/ n N", "Search; next and previous match"],
+  ["g", "Go to an offset"],
+  ["Enter Backspace", "Follow a branch; go back"],
+  ["] [", "Next and previous patch or difference"],
+  ["+ - 0…9", "Lengthen, shorten or set the stall"],
+  ["y", "Toggle the yield"],
+  ["a b c", "Toggle reuse of a slot"],
+  ["w r", "Then 0…5 or -: set or clear the write or read barrier"],
+  ["m", "Then 0…5: toggle a wait; then -: clear all"],
+  ["u U", "Undo; redo. Also Ctrl+Z and Ctrl+Shift+Z"],
+  ["t", "Time"],
+  ["Double-click", "Toggle a yield, wait or reuse cell; follow a branch"],
+];
+const PREFIXES = { w: "write_barrier", r: "read_barrier", m: "wait_mask" };
+const MODIFIER_KEYS = ["Shift", "Control", "Alt", "Meta", "AltGraph"];
+
+export function help() {
+  const keys = (names) => names.split(" ").map((name) => h("kbd", name));
+  return h("div.cx-help", HELP.map(([names, meaning]) => h("div", keys(names), " ", meaning)));
+}
+
+function actionFor({ key, shiftKey, ctrlKey, metaKey, altKey }, store, page) {
+  const move = (row) => () => store.select(row, { extend: shiftKey });
+  const cross = (side) => store.paired && (() => store.selectLine(store.cursorLine, { side }));
+  // AltGr, which types [ and ] on many keyboards, arrives as Ctrl and Alt together.
+  if (metaKey || (ctrlKey && !altKey)) {
+    return {
+      z: () => store.send(shiftKey ? "redo" : "undo"),
+      y: () => store.send("redo"),
+      a: () => {
+        store.select(0, { scroll: "none" });
+        store.select(Infinity, { extend: true, scroll: "none" });
+      },
+    }[key.toLowerCase()];
+  }
+  if (/^\d$/.test(key)) return () => store.edit("stall", "set", Number(key));
+  if (SLOTS.includes(key)) return () => store.edit("reuse", "toggle", 1 << SLOTS.indexOf(key));
+  const [down, up] = [move(store.cursor + 1), move(store.cursor - 1)];
+  const lengthen = () => store.edit("stall", "add", 1);
+  return {
+    ArrowDown: down,
+    j: down,
+    J: down,
+    ArrowUp: up,
+    k: up,
+    K: up,
+    PageDown: move(store.cursor + page),
+    PageUp: move(store.cursor - page),
+    Home: move(0),
+    End: move(Infinity),
+    ArrowLeft: cross(0),
+    ArrowRight: cross(1),
+    Enter: !shiftKey && (() => store.followBranch()),
+    Backspace: () => store.jumpBack(),
+    "/": () => store.emit("ask-search"),
+    n: () => seekMatch(store, 1),
+    N: () => seekMatch(store, -1),
+    g: () => store.emit("ask-offset"),
+    "]": () => seekChange(store, 1),
+    "[": () => seekChange(store, -1),
+    "+": lengthen,
+    "=": lengthen,
+    "-": () => store.edit("stall", "add", -1),
+    y: () => store.edit("yields", "toggle", 1),
+    u: () => store.send("undo"),
+    U: () => store.send("redo"),
+    t: () => store.send("time"),
+    "?": () => store.emit("ask-help"),
+  }[key];
+}
+
+function finishPrefix(store, field, key) {
+  const isMask = field === "wait_mask";
+  const board = BOARDS.find((each) => String(each) === key);
+  if (key === "-") store.edit(field, "set", isMask ? 0 : null);
+  else if (board !== undefined) store.edit(field, isMask ? "toggle" : "set", isMask ? 1 << board : board);
+}
+
+export function listenForKeys(root, store, listing) {
+  let pendingField = null;
+  const expect = (field) => {
+    pendingField = field;
+    root.dataset.pending = field ?? "";
+  };
+  store.on("selection", () => expect(null));
+  root.addEventListener("keydown", (event) => {
+    const { key, target } = event;
+    if (MODIFIER_KEYS.includes(key)) return;
+    if (key === "Escape") {
+      expect(null);
+      store.emit("dismiss");
+      listing.focus();
+    } else if (target.matches("input") || (target.matches("button, summary") && ["Enter", " "].includes(key))) {
+      return;
+    } else if (pendingField) {
+      finishPrefix(store, pendingField, key);
+      expect(null);
+    } else if (PREFIXES[key] && !event.ctrlKey && !event.metaKey) {
+      expect(PREFIXES[key]);
+    } else {
+      const action = actionFor(event, store, listing.linesInView - 1);
+      if (!action) return;
+      action();
+    }
+    event.preventDefault();
+    event.stopPropagation();
+  });
+}

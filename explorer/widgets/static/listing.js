@@ -1,0 +1,140 @@
+// The scrolling listing. Only the lines in view exist in the page.
+import { Arrows } from "./arrows.js";
+import { DIFFERENCES, difference } from "./compare.js";
+import { clamp, fill, h } from "./dom.js";
+import { minimap } from "./minimap.js";
+import { headingElement, rowElement } from "./row.js";
+import { GAP } from "./wire.js";
+
+const ROW_HEIGHT = 20;
+const LINES_IN_VIEW = 20;
+const SPARE_LINES = 6;
+const CONTEXT_LINES = 3;
+
+export class Listing {
+  constructor(store) {
+    this.store = store;
+    this.arrows = store.sides.map((side) => new Arrows(side, store.paired ? 3 : 7));
+    this.window = h("div.cx-window");
+    this.scroller = h(
+      "div.cx-scroller",
+      { tabindex: 0, role: "listbox", "aria-multiselectable": true, "aria-label": "Instructions" },
+      h("div.cx-extent", { style: `height:${store.lines * ROW_HEIGHT}px` }, this.window),
+    );
+    const heading = h("div.cx-heading", this.columns(h("div.cx-signs"), () => headingElement(store)));
+    const gutter = Math.max(...this.arrows.map((arrows) => arrows.width));
+    this.arrows.forEach((arrows) => (arrows.width = gutter));
+    const height = (Math.min(store.lines, LINES_IN_VIEW) + 1) * ROW_HEIGHT + 2;
+    this.element = h(
+      "div.cx-listing",
+      { style: `--row-height:${ROW_HEIGHT}px;--gutter:${gutter}px;height:${height}px` },
+      h("div.cx-table", heading, this.scroller),
+      minimap(store, (line) => this.centreOn(line)),
+    );
+    this.savedScroll = 0;
+    this.listen();
+  }
+
+  listen() {
+    const { scroller, store } = this;
+    scroller.addEventListener("scroll", () => this.draw(), { passive: true });
+    scroller.addEventListener("pointerdown", (event) => this.startSelecting(event));
+    scroller.addEventListener("dblclick", (event) => this.act(event));
+    store.on("patch search", () => this.draw());
+    store.on("selection", (scroll) => {
+      this.reveal(store.cursorLine, scroll);
+      this.draw();
+    });
+    // JupyterLab takes cells out of the page when they scroll away, which resets scrollTop.
+    this.resizing = new ResizeObserver(() => {
+      if (scroller.clientHeight) scroller.scrollTop = this.savedScroll;
+      this.element.style.setProperty("--scrollbar", `${scroller.offsetWidth - scroller.clientWidth}px`);
+      this.draw();
+    });
+    this.resizing.observe(scroller);
+  }
+
+  close() {
+    this.resizing.disconnect();
+  }
+
+  focus() {
+    this.scroller.focus({ preventScroll: true });
+  }
+
+  get linesInView() {
+    return Math.floor(this.scroller.clientHeight / ROW_HEIGHT);
+  }
+
+  centreOn(line) {
+    this.scroller.scrollTop = (Math.round(line) - Math.floor(this.linesInView / 2)) * ROW_HEIGHT;
+  }
+
+  reveal(line, scroll) {
+    const { scrollTop, clientHeight } = this.scroller;
+    const nearest = (context) =>
+      clamp(scrollTop, (line + 1 + context) * ROW_HEIGHT - clientHeight, (line - context) * ROW_HEIGHT);
+    if (scroll === "near") this.scroller.scrollTop = nearest(0);
+    else if (scroll === "centre" && nearest(CONTEXT_LINES) !== scrollTop) this.centreOn(line);
+  }
+
+  columns(signs, contentOf) {
+    const [left, right] = this.store.sides.map((_, at) => h("div.cx-side", contentOf(at)));
+    return right ? [left, signs, right] : [left];
+  }
+
+  draw() {
+    const { store, scroller } = this;
+    if (!scroller.clientHeight) return;
+    this.savedScroll = scroller.scrollTop;
+    const top = scroller.scrollTop / ROW_HEIGHT;
+    const first = Math.max(Math.floor(top) - SPARE_LINES, 0);
+    const end = Math.min(Math.ceil(top) + this.linesInView + SPARE_LINES, store.lines);
+    const lines = Array.from({ length: end - first }, (_, at) => first + at);
+    const differences = lines.map((line) => difference(store, line));
+    const signs = differences.map((kind) =>
+      h("div.cx-sign", { "data-differs": kind, title: DIFFERENCES[kind]?.meaning }, DIFFERENCES[kind]?.sign),
+    );
+    const sideContent = (at) => [
+      lines.map((line) => {
+        const row = store.sides[at].rowOfLine[line];
+        const element = row === GAP ? h("div.cx-row.cx-gap") : rowElement(store, at, row);
+        if (differences[line - first]) element.dataset.differs = differences[line - first];
+        return element;
+      }),
+      this.arrows[at].draw(first, end, ROW_HEIGHT, at === store.active ? store.cursorLine : -1),
+    ];
+    this.window.style.top = `${first * ROW_HEIGHT}px`;
+    fill(this.window, this.columns(h("div.cx-signs", signs), sideContent));
+    store.emit("scroll", { top, lines: scroller.clientHeight / ROW_HEIGHT });
+  }
+
+  startSelecting(event) {
+    const pressed = event.target.closest("[data-row]");
+    if (!pressed || event.button !== 0) return;
+    const { scroller, store } = this;
+    // Rows are redrawn under the pointer, so the scroller takes its events from here on.
+    scroller.setPointerCapture(event.pointerId);
+    const side = Number(pressed.dataset.side);
+    store.select(Number(pressed.dataset.row), { side, extend: event.shiftKey, scroll: "none" });
+    const drag = ({ clientY }) => {
+      const y = clientY - scroller.getBoundingClientRect().top + scroller.scrollTop;
+      const line = clamp(Math.floor(y / ROW_HEIGHT), 0, store.lines - 1);
+      if (line !== store.cursorLine) store.selectLine(line, { extend: true });
+    };
+    scroller.addEventListener("pointermove", drag);
+    scroller.addEventListener("lostpointercapture", () => scroller.removeEventListener("pointermove", drag), {
+      once: true,
+    });
+  }
+
+  /** A double click toggles a flag, or follows a branch. */
+  act({ clientX, clientY }) {
+    const { store } = this;
+    const under = this.scroller.getRootNode().elementFromPoint(clientX, clientY);
+    if (!under?.closest("[data-row]")) return;
+    const flag = under.closest("[data-bit]");
+    if (flag) store.edit(flag.closest("[data-field]").dataset.field, "toggle", Number(flag.dataset.bit));
+    else if (under.closest(".cx-text, .cx-gutter")) store.followBranch();
+  }
+}

@@ -1,0 +1,46 @@
+// Puts one view together.
+import { h } from "./dom.js";
+import { header } from "./header.js";
+import { inspector } from "./inspector.js";
+import { listenForKeys } from "./keys.js";
+import { legend } from "./legend.js";
+import { Listing } from "./listing.js";
+import { messages } from "./messages.js";
+import { Store } from "./store.js";
+import { timing } from "./timing.js";
+import { toolbar } from "./toolbar.js";
+
+function setColours(root, { tokenColours, boardColours, patchColour }) {
+  const boards = boardColours.map((colour, board) => [`board-${board}`, colour]);
+  for (const [name, colour] of [...Object.entries(tokenColours), ...boards, ["patch", patchColour]]) {
+    root.style.setProperty(`--cx-${name}`, colour);
+  }
+}
+
+export function render({ model, el }) {
+  const store = new Store(model);
+  const listing = new Listing(store);
+  const root = h(
+    `div.cx-live${store.paired ? ".cx-paired" : ""}`,
+    // Without this JupyterLab takes the keys, and "d d" deletes the cell.
+    { "data-lm-suppress-shortcuts": true, tabindex: -1 },
+    header(store),
+    toolbar(store),
+    listing.element,
+    legend(store),
+    inspector(store),
+    messages(store),
+    timing(store),
+  );
+  setColours(root, store.document);
+  listenForKeys(root, store, listing);
+  store.on("ask-listing", () => listing.focus());
+  // A clicked button may be disabled or redrawn, which would hand the keys back to JupyterLab.
+  root.addEventListener("click", ({ target }) => target.closest("button") && listing.focus(), { capture: true });
+  const disconnect = store.connect();
+  el.append(root);
+  return () => {
+    disconnect();
+    listing.close();
+  };
+}

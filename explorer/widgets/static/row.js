@@ -1,0 +1,99 @@
+// One instruction of the listing: offset, lanes, text and source.
+import { BOARDS, SLOTS, digits, has } from "./control.js";
+import { h } from "./dom.js";
+
+export function chip(board, kind = "write") {
+  return h(`span.cx-chip.cx-chip-${kind}.cx-board-${board}`, board);
+}
+
+export function stallCell(store, stall) {
+  return h("span.cx-stall", { style: `background:${store.document.stallColours[stall]}` }, stall);
+}
+
+export function coloured(store, text) {
+  const pieces = [];
+  let done = 0;
+  for (const match of text.matchAll(store.tokens)) {
+    const kind = Object.keys(match.groups).find((name) => match.groups[name]);
+    pieces.push(text.slice(done, match.index), h(`span.cx-token.cx-${kind}`, { style: `--token:var(--cx-${kind})` }, match[0]));
+    done = match.index + match[0].length;
+  }
+  return [...pieces, text.slice(done)];
+}
+
+/** The cells of a lane of flags. Each keeps its place, and a double click toggles its bit. */
+function flags(mask, names, shown) {
+  return names.map((name, bit) => h("span.cx-flag", { "data-bit": 1 << bit }, has(mask, bit) ? shown(name) : null));
+}
+
+function lanes(store, side, row) {
+  const control = side.control(row);
+  const original = side.original(row);
+  const lane = (field, ...content) =>
+    h(`span.cx-lane${control[field] === original[field] ? "" : ".cx-edited"}`, { "data-field": field }, content);
+  const barrier = (field, kind) => lane(field, control[field] === null ? null : chip(control[field], kind));
+  return [
+    lane("stall", stallCell(store, control.stall)),
+    lane("yields", h("span.cx-flag", { "data-bit": 1 }, control.yields && h("span.cx-yield", "Y"))),
+    barrier("write_barrier", "write"),
+    barrier("read_barrier", "read"),
+    lane("wait_mask", flags(control.wait_mask, BOARDS, (board) => chip(board, "wait"))),
+    lane("reuse", flags(control.reuse, SLOTS, (slot) => h("span.cx-slot", slot))),
+  ];
+}
+
+function source(side, row) {
+  const place = side.place(row);
+  const repeated = side.placeOfRow[row] === side.placeOfRow[row - 1];
+  return h(
+    `span.cx-source${repeated ? ".cx-repeated" : ""}`,
+    place && [h("span.cx-place", place.label), " ", place.text],
+  );
+}
+
+export function rowElement(store, sideIndex, row) {
+  const side = store.sides[sideIndex];
+  const text = side.text(row);
+  const pieces = coloured(store, text);
+  const guard = pieces.splice(0, text.startsWith("@") ? 3 : 0);
+  const remark = side.remarks.get(row);
+  const element = h(
+    "div.cx-row",
+    { "data-row": row, "data-side": sideIndex, role: "option" },
+    h("span.cx-mark", side.isPatched(row) && "◆"),
+    h("span.cx-offset", digits(row)),
+    h("span.cx-gutter"),
+    lanes(store, side, row),
+    h("span.cx-text", h("span.cx-guard-column", guard), pieces, remark && h("span.cx-remark", `  ${remark}`)),
+    showsSource(store) && source(side, row),
+  );
+  const [first, last] = store.range;
+  const selected = sideIndex === store.active && first <= row && row <= last;
+  element.setAttribute("aria-selected", selected);
+  element.classList.toggle("cx-cursor", selected && row === store.cursor);
+  element.classList.toggle("cx-patched", side.isPatched(row));
+  element.classList.toggle("cx-match", store.matches[sideIndex].has(row));
+  return element;
+}
+
+export function headingElement(store) {
+  const lane = (field, label, title) => h("span.cx-lane", { "data-field": field, title }, label);
+  return h(
+    "div.cx-row",
+    h("span.cx-mark"),
+    h("span.cx-offset", "offset"),
+    h("span.cx-gutter"),
+    lane("stall", "stall", "Cycles before this warp may issue again"),
+    lane("yields", "Y", "The warp yields to another"),
+    lane("write_barrier", "W", "Write barrier: the scoreboard held until the result is written"),
+    lane("read_barrier", "R", "Read barrier: the scoreboard held until the operands are read"),
+    lane("wait_mask", "wait", "The scoreboards awaited before issuing"),
+    lane("reuse", "reuse", "The operand slots kept in the reuse cache"),
+    h("span.cx-text", h("span.cx-guard-column"), "instruction"),
+    showsSource(store) && h("span.cx-source", "source"),
+  );
+}
+
+function showsSource(store) {
+  return !store.paired && store.side.places.length > 0;
+}

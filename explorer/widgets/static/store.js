@@ -1,0 +1,112 @@
+// The state of one view. Its parts listen for topics, and never call one another.
+import { clamp } from "./dom.js";
+import { GAP, readSides } from "./wire.js";
+
+export class Store {
+  constructor(model) {
+    this.model = model;
+    this.document = model.get("_document");
+    this.tokens = new RegExp(this.document.tokenPattern, "g");
+    this.sides = readSides(this.document);
+    this.lines = this.sides[0].rowOfLine.length;
+    this.paired = this.sides.length > 1;
+    this.listeners = new Map();
+    this.active = 0;
+    this.anchor = this.cursor = 0; // rows of the active side
+    this.jumpedFrom = [];
+    this.matches = this.sides.map(() => new Set());
+  }
+
+  /** Follow Python's state. Gives the function that stops doing so. */
+  connect() {
+    const handlers = {
+      "change:_patches": () => {
+        this.model.get("_patches").forEach((patch, at) => this.sides[at].setPatch(patch));
+        this.emit("patch");
+      },
+      "change:_settable": () => {
+        this.sides.forEach((side, at) => side.setSettable(this.model.get("_settable")[at]));
+        this.emit("settable");
+      },
+      "change:_timing": () => this.emit("timing", this.model.get("_timing")),
+    };
+    Object.values(handlers).forEach((handler) => handler());
+    handlers["msg:custom"] = ({ reply, text }) => this.emit(reply, text);
+    Object.entries(handlers).forEach(([event, handler]) => this.model.on(event, handler));
+    if (!this.side.settableBits) this.model.send({ intent: "settable" });
+    return () => Object.entries(handlers).forEach(([event, handler]) => this.model.off(event, handler));
+  }
+
+  on(topics, listener) {
+    for (const topic of topics.split(" ")) {
+      this.listeners.set(topic, [...(this.listeners.get(topic) ?? []), listener]);
+    }
+  }
+
+  emit(topic, detail) {
+    this.listeners.get(topic)?.forEach((listener) => listener(detail));
+  }
+
+  get side() {
+    return this.sides[this.active];
+  }
+
+  get range() {
+    return [Math.min(this.anchor, this.cursor), Math.max(this.anchor, this.cursor)];
+  }
+
+  get cursorLine() {
+    return this.side.lineOfRow[this.cursor];
+  }
+
+  /** `scroll` is "near", "centre" or "none". */
+  select(row, { side = this.active, extend = false, scroll = "near" } = {}) {
+    const keepsAnchor = extend && side === this.active;
+    this.active = side;
+    this.cursor = clamp(row, 0, this.side.length - 1);
+    if (!keepsAnchor) this.anchor = this.cursor;
+    this.emit("selection", scroll);
+  }
+
+  /** Select on this line, or at the next row if the side has a gap there. */
+  selectLine(line, options) {
+    const { rowOfLine, length } = this.sides[options.side ?? this.active];
+    while (rowOfLine[line] === GAP) line += 1;
+    this.select(rowOfLine[line] ?? length - 1, options);
+  }
+
+  jumpTo(row) {
+    this.jumpedFrom.push([this.cursor, this.active]);
+    this.select(row, { scroll: "centre" });
+  }
+
+  followBranch() {
+    const [target] = this.side.jumps.get(this.cursor) ?? [];
+    if (target !== undefined) this.jumpTo(target);
+  }
+
+  jumpBack() {
+    const [row, side] = this.jumpedFrom.pop() ?? [];
+    if (row !== undefined) this.select(row, { side, scroll: "centre" });
+  }
+
+  /** Go to the next or previous line, wrapping around, on which `sideWanted` names a side. */
+  seek(step, sideWanted, from = this.cursorLine + step) {
+    for (let passed = 0; passed < this.lines; passed++) {
+      const line = (from + step * passed + this.lines) % this.lines;
+      const side = sideWanted(line);
+      if (side >= 0) return this.selectLine(line, { side, scroll: "centre" });
+    }
+  }
+
+  send(intent, details = {}) {
+    this.emit("intent");
+    this.model.send({ intent, side: this.active, ...details });
+  }
+
+  /** Edit the selected rows; widgets/edits.py says how. */
+  edit(field, how, value) {
+    const [first, last] = this.range;
+    this.send("edit", { first, last, field, how, value });
+  }
+}

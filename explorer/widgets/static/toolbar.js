@@ -1,0 +1,32 @@
+import { button, h } from "./dom.js";
+import { offsetBox, searchBox } from "./search.js";
+
+export function toolbar(store) {
+  const sender = (label, title, intent) => button(label, title, () => store.send(intent));
+  const undo = sender("Undo", "Undo (u)", "undo");
+  const redo = sender("Redo", "Redo (U)", "redo");
+  const reset = sender("Reset", "Back to the compiler's control codes", "reset");
+  const python = sender("Copy as Python", "Copy the calls that make this patch", "python");
+  const time = sender("Time", "Compare the original with the patch (t)", "time");
+  time.classList.add("cx-primary");
+
+  store.on("patch selection", () => {
+    undo.disabled = !store.side.canUndo;
+    redo.disabled = !store.side.canRedo;
+    reset.disabled = python.disabled = store.side.patchedRows.length === 0;
+  });
+  store.on("timing", ({ running }) => {
+    time.disabled = Boolean(running);
+    time.textContent = running ? "Timing…" : "Time";
+  });
+  return h(
+    "div.cx-toolbar",
+    searchBox(store),
+    offsetBox(store),
+    h("span.cx-spacer"),
+    h("span.cx-group", undo, redo, reset),
+    h("span.cx-group", python, button("Save…", "Write the patched cubin", () => store.emit("ask-path"))),
+    time,
+    button("Keys", "Keyboard and mouse (?)", () => store.emit("ask-help")),
+  );
+}

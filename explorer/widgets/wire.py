@@ -1,0 +1,92 @@
+"""What Python sends the browser. static/wire.js reads it. Columns travel as binary buffers."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from explorer.api.timing import Timings
+from explorer.api.workspace import Workspace
+from explorer.arch.timings import DRAIN_CYCLES
+from explorer.model.image import BaseCode
+from explorer.model.launch import Launch
+from explorer.present import style, timing
+from explorer.present.words import header
+from explorer.sass.control import FIELDS, INSTRUCTION_BYTES, MAX_STALL, Control
+
+Message = dict[str, Any]
+
+
+def document(
+    kernels: Sequence[BaseCode], lines: Sequence[Sequence[int]], launch: Launch | None
+) -> Message:
+    """All that a patch cannot change. It is sent once."""
+    return {
+        "sides": [_side(kernel, launch) for kernel in kernels],
+        "lines": _int32(np.array(lines).T),
+        "fields": FIELDS,
+        "drainCycles": DRAIN_CYCLES,
+        "tokenPattern": style.TOKEN_PATTERN.replace("?P<", "?<"),
+        "tokenColours": style.TOKEN_COLOURS,
+        "boardColours": style.SCOREBOARD_COLOURS,
+        "stallColours": [style.stall_colour(stall) for stall in range(MAX_STALL + 1)],
+        "patchColour": style.PATCH_COLOUR,
+    }
+
+
+def patch(workspace: Workspace) -> Message:
+    code = workspace.kernel._code
+    return {
+        "rows": _int32(code.patch.rows),
+        "controls": _int32(code.patch.controls),
+        "texts": list(code.changed_texts().items()),
+        "canUndo": workspace.can_undo,
+        "canRedo": workspace.can_redo,
+    }
+
+
+def settable(kernel: BaseCode) -> bytes:
+    """For each row, a control code whose fields are nonzero where the instruction can have them."""
+    packed = {
+        form: Control(
+            0, False, form.write_barrier, form.read_barrier, form.wait_mask, form.reuse_mask
+        ).pack()
+        for form in set(kernel.forms)
+    }
+    return _int32([packed[form] for form in kernel.forms])
+
+
+def timings(result: Timings) -> Message:
+    longest = max(row.time_us for row in result._rows)
+    return {
+        "title": timing.title(result._rows),
+        "source": result._rows[0].source,
+        "rows": [
+            {"cells": timing.cells(row), "share": row.time_us / longest} for row in result._rows
+        ],
+        "notes": result.notes,
+        "assumptions": result.assumptions,
+    }
+
+
+def _side(kernel: BaseCode, launch: Launch | None) -> Message:
+    top = header(kernel, launch)
+    remarks = [
+        *((at, "spill") for at in kernel.entry.spill_offsets or ()),
+        *((at, f"linked to {name}") for at, name in kernel.entry.relocated.items()),
+        *((each.value, f"start of {each.name}") for each in kernel.entry.helpers),
+    ]
+    return {
+        "header": top._asdict()
+        | {"facts": [fact._asdict() for fact in top.facts], "occupancy": top.occupancy._asdict()},
+        "texts": "\n".join(kernel.texts).encode(),
+        "controls": _int32(kernel.controls),
+        "jumps": list(kernel.jumps.items()),
+        "remarks": [(offset // INSTRUCTION_BYTES, text) for offset, text in remarks],
+        "places": [place._asdict() | {"label": place.label} for place in kernel.source.places],
+        "placeOfRow": _int32(kernel.source.place_of_row),
+    }
+
+
+def _int32(values: Any) -> bytes:
+    return np.asarray(values, "<i4").tobytes()

@@ -1,0 +1,94 @@
+"""Hold every kernel of a host library against cuobjdump, row by row."""
+
+import argparse
+import re
+import tempfile
+from collections.abc import Iterable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import explorer as ex
+from tools import vendor
+
+_CONTROL_COLUMNS = ["stall", "yields", "write_barrier", "read_barrier", "wait_mask", "reuse"]
+
+
+@dataclass
+class Outcome:
+    kernels: int = 0
+    instructions: int = 0
+    differences: list[str] = field(default_factory=list)
+
+
+def control_fields(word: int) -> tuple[int, ...]:
+    """Decoded afresh from an instruction's 128 bits, as docs/control-codes.md lays them out."""
+    bits = f"{word:0128b}"[::-1]
+    spans = ((105, 108), (109, 109), (110, 112), (113, 115), (116, 121), (122, 125))
+    stall, stays, *rest = (int(bits[low : high + 1][::-1], 2) for low, high in spans)
+    return stall, not stays, *rest
+
+
+def compare(cubin: Path) -> Outcome:
+    outcome = Outcome()
+    library, listings = ex.load(cubin), vendor.listings(cubin)
+    usage = vendor.resource_usage(cubin)
+    # Only kernels have constant bank 0; cuobjdump also lists the functions that they call.
+    expected_names = {name for name, figures in usage.items() if "CONSTANT[0]" in figures}
+    if {kernel.name for kernel in library} != expected_names:
+        outcome.differences.append(f"{cubin.name}: other kernels than cuobjdump lists")
+    for kernel in library:
+        table = kernel.table()[["offset", "text", *_CONTROL_COLUMNS]].fillna(7)
+        ours = list(zip(*(table[column].tolist() for column in table), strict=True))
+        theirs = [(at, text, *control_fields(word)) for at, text, word in listings[kernel.name]]
+        problems = [f"{a} is not {b}" for a, b in zip(ours, theirs, strict=False) if a != b][:1]
+        if kernel.code != b"".join(
+            row.word.to_bytes(16, "little") for row in listings[kernel.name]
+        ):
+            problems.append("other bytes")
+        problems += _resource_problems(kernel, usage[kernel.name])
+        outcome.kernels += 1
+        outcome.instructions += len(ours)
+        outcome.differences += [f"{cubin.name} {kernel.name}: {problem}" for problem in problems]
+    return outcome
+
+
+def _resource_problems(kernel: ex.Kernel, usage: dict[str, str]) -> list[str]:
+    resources = kernel.resources
+    shared = int(usage["SHARED"])
+    if shared and int(re.sub(r"\D", "", kernel.arch)) >= 90:
+        shared -= 1024  # cuobjdump counts the system's reserved part, and ptxas does not
+    stack = None if usage["STACK"] == "UNKNOWN" else int(usage["STACK"])
+    ours = (resources.registers, resources.shared, resources.stack)
+    return [] if ours == (int(usage["REG"]), shared, stack) else [f"{resources} is not {usage}"]
+
+
+def compare_all(cubins: Iterable[Path]) -> Outcome:
+    total = Outcome()
+    with ProcessPoolExecutor() as pool:
+        for outcome in pool.map(compare, cubins):
+            total.kernels += outcome.kernels
+            total.instructions += outcome.instructions
+            total.differences += outcome.differences
+    return total
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("library", type=Path, help="a host library with cubins in it")
+    parser.add_argument("--every", type=int, default=1, help="take only every Nth cubin")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        cubins = vendor.extract_cubins(arguments.library, Path(folder))
+        readable = [path for path in cubins if not re.search(r"\.sm_([3-6]\d|7[02])\.", path.name)]
+        outcome = compare_all(readable[:: arguments.every])
+    print(*outcome.differences[:40], sep="\n")
+    print(
+        f"{outcome.kernels:,} kernels, {outcome.instructions:,} instructions, "
+        f"{len(outcome.differences)} differences"
+    )
+    raise SystemExit(bool(outcome.differences))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,57 @@
+"""Photograph the widget in real JupyterLab, in both themes: `make screenshots`."""
+
+import argparse
+from pathlib import Path
+
+from playwright.sync_api import Locator
+
+from tools.jupyter_lab import Notebook, running_lab
+
+_SET_UP = """
+import explorer as ex
+n = 4096
+launch = ex.Launch((32, 32), 256, args=(n, n, n, *[ex.Buffer((n, n), "float32")] * 3))
+ampere, hopper = (ex.sample("sgemm", arch).kernel("sgemm_registers") for arch in ("sm_86", "sm_90"))
+"""
+_CELLS = {
+    "listing": "ex.explore(ampere, launch=launch)",
+    "side-by-side": "ex.explore(ampere, hopper, launch=launch)",
+}
+
+
+def _patch_and_time(notebook: Notebook, view: Locator) -> None:
+    """Lengthen two stalls in the main loop, time that, and select the first FFMA."""
+
+    def select_next(opcode: str) -> None:
+        view.get_by_label("Search").fill(opcode)
+        view.get_by_label("Search").fill("")
+        notebook.page.keyboard.press("Escape")
+
+    select_next("LDS")
+    for key in ("Shift+ArrowDown", "9", "t"):
+        notebook.page.keyboard.press(key)
+    view.locator(".cx-timing-row").first.wait_for(state="attached")
+    select_next("FFMA")
+    view.locator(".cx-scroller").evaluate("scroller => scroller.scrollTop += 60")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    folder = parser.parse_args().folder
+    with running_lab() as lab:
+        for name, cell in _CELLS.items():
+            notebook = lab.open_cells(_SET_UP + cell, height=1300, scale=1.5)
+            notebook.run_all()
+            view = notebook.page.locator(".cx-live")
+            _patch_and_time(notebook, view)
+            for theme in ("dark", "light"):
+                notebook.use_theme(theme)
+                view.screenshot(path=folder / f"{name}-{theme}.png")
+            notebook.close()
+            if notebook.errors:
+                raise SystemExit("\n".join(notebook.errors))
+
+
+if __name__ == "__main__":
+    main()
