@@ -34,7 +34,7 @@ def build(nvcc: Path, name: str, arch: str, folder: Path) -> str:
     with tempfile.TemporaryDirectory() as scratch:
         ptx = Path(scratch, f"{name}.ptx")
         _run([nvcc, "-ptx", *flags, HERE / f"{name}.cu", "-o", ptx])
-        ptx.write_text(_without_folders(ptx.read_text()))
+        ptx.write_text(_without_unique_names(_without_folders(ptx.read_text())))
         cubin = folder / f"{name}.{arch}.cubin"
         return _run([nvcc, "-cubin", *flags, "-Xptxas", "-v", ptx, "-o", cubin])
 
@@ -46,6 +46,18 @@ def _without_folders(ptx: str) -> str:
         lambda match: f'{match[1]}"{PurePath(match[2]).name}"',
         ptx,
     )
+
+
+def _without_unique_names(ptx: str) -> str:
+    """The debug names of inlined static functions hold a hash of the path, and a process id."""
+
+    def plain(match: re.Match[str]) -> str:
+        name = bytes(map(int, re.findall(r"\b\d+", match[0])))
+        if unique := re.match(rb"_ZN(\d+)(?=_INTERNAL_)", name):
+            name = b"_ZN9_INTERNAL" + name[unique.end() + int(unique[1]) :]
+        return f".b8 {','.join(map(str, name))}\n"
+
+    return re.sub(r"(?:\.b8 [\d,]+\n)+", plain, ptx)
 
 
 def _run(command: list[str | Path]) -> str:

@@ -59,7 +59,7 @@ class Notebook:
 
     def wait_for_kernel(self) -> None:
         self.page.wait_for_function(
-            "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"
+            "window.jupyterapp?.shell.currentWidget?.sessionContext?.kernelDisplayStatus == 'idle'"
         )
         self.page.wait_for_selector("#jupyterlab-splash", state="detached")
 
@@ -77,8 +77,8 @@ class Notebook:
         result = self.page.evaluate(
             """async (value) => {
               const { kernel } = jupyterapp.shell.currentWidget.sessionContext.session;
-              const reply = await kernel.requestExecute({ code: "", user_expressions: { value } }).done;
-              return reply.content.user_expressions.value;
+              const request = kernel.requestExecute({ code: "", user_expressions: { value } });
+              return (await request.done).content.user_expressions.value;
             }""",
             expression,
         )

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from cuda.pathfinder import find_nvidia_binary_utility
 
 _INSTRUCTION = re.compile(
-    r"/\*([0-9a-f]+)\*/\s+(.*?)\s*;\s*/\* 0x([0-9a-f]{16}) \*/\s*/\* 0x([0-9a-f]{16}) \*/"
+    r"(?:/\*[0-9a-f]+\*/\s+(.*?)\s*;\s*)?/\* 0x([0-9a-f]{16}) \*/\s*/\* 0x([0-9a-f]{16}) \*/"
 )
 
 
@@ -42,11 +42,11 @@ def extract_cubins(library: Path, folder: Path) -> list[Path]:
 
 
 def listings(cubin: Path) -> dict[str, list[Instruction]]:
-    """`cuobjdump -sass`, by function."""
+    """`cuobjdump -sass`, by function. For a few instructions it prints only the encoding."""
     return {
         function.split()[0]: [
-            Instruction(int(offset, 16), text, int(high + low, 16))
-            for offset, text, low, high in _INSTRUCTION.findall(function)
+            Instruction(16 * row, text or "UNDISCLOSED", int(high + low, 16))
+            for row, (text, low, high) in enumerate(_INSTRUCTION.findall(function))
         ]
         for function in run("cuobjdump", "-sass", cubin).split("Function : ")[1:]
     }

@@ -21,7 +21,7 @@ from explorer.present.timing import TimingRow
 if TYPE_CHECKING:
     import pandas as pd
 
-_UNVALIDATED = "The model has not been compared with a card; use it to compare variants."
+_UNVALIDATED = "The model has not been checked against a card."
 _UNCHECKED = "Patches are not checked for hazards: a quicker one may compute wrong results."
 _DIFFERENT_OUTPUT = (
     "An output differs from the first row's. Unless the kernel's results vary from run to run, "

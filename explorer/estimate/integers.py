@@ -19,6 +19,7 @@ _REGISTER = re.compile(r"(U?R)(\d+)")
 _CONSTANT = re.compile(r"c\[0x0\] ?\[(0x[0-9a-f]+|U?RZ)\]")
 _ZERO = re.compile(r"U?RZ|SRZ|SR_(TID|CTAID)\.[XYZ]|SR_LANEID")  # thread 0 of block 0
 _WIDE = {"64", "S64", "U64", "F64", "WIDE"}
+_UNSIGNED = {"U32", "U64"}
 _COMPARISONS = {name.upper(): getattr(operator, name) for name in "lt le gt ge eq ne".split()}  # noqa: SIM905
 _COMBINATIONS = {"AND": operator.and_, "OR": operator.or_, "XOR": operator.xor}
 
@@ -95,7 +96,7 @@ class Thread:
     def number(self, operand: str, instruction: Instruction, bits: int = 32) -> int:
         """The value, with a sign unless the instruction is an unsigned one."""
         value = self.read(operand, bits) & (1 << bits) - 1
-        return value if instruction.modifiers & {"U32", "U64"} else _signed(value, bits)
+        return value if instruction.modifiers & _UNSIGNED else _signed(value, bits)
 
 
 def decode(parts: Parts) -> Instruction:
@@ -228,12 +229,14 @@ def _select(thread: Thread, op: Instruction) -> Sequence[int]:
 
 
 def _min_or_max(thread: Thread, op: Instruction) -> Sequence[int]:
-    *terms, b, least = op.sources
-    if op.bits == 64:
+    # The 64-bit form has two predicates before its result, and one more after its sources.
+    *predicates, _ = op.results if op.bits == 64 else op.results[:1]
+    *terms, b, least = op.sources[:-1] if op.bits == 64 else op.sources
+    if any(predicates):
         raise UnknownError
-    a = sum(thread.read(term) for term in terms) & _WORD
-    pair = (a if "U32" in op.modifiers else _signed(a, 32), thread.number(b, op))
-    return [min(pair) if thread.read(least) else max(pair)]
+    a = sum(thread.read(term, op.bits) for term in terms) & (1 << op.bits) - 1
+    pair = (a if op.modifiers & _UNSIGNED else _signed(a, op.bits), thread.number(b, op, op.bits))
+    return [min(pair) if thread.read(least) else max(pair)] * (len(predicates) + 1)
 
 
 def _absolute(thread: Thread, op: Instruction) -> Sequence[int]:

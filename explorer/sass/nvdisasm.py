@@ -19,12 +19,14 @@ from explorer.errors import ExplorerError
 from explorer.sass.control import INSTRUCTION_BYTES, Words
 
 PATH_VARIABLE = "CUBIN_EXPLORER_NVDISASM"
+# The text of an instruction that nvdisasm accepts and leaves out. cuBLASLt has some on sm_75.
+UNDISCLOSED = "UNDISCLOSED"
 
 # Code is placed at an address that no constant will resemble, so that branch targets can be
 # recognised and made relative to their own kernel.
 _BASE = 0x5D3A_8000_0000
 _CODE_ADDRESS = re.compile(r"0x5d3a[0-9a-f]{8}\b")
-_INSTRUCTION = re.compile(r"^\s+/\*[0-9a-f]+\*/\s+([^;\n]*);", re.MULTILINE)
+_INSTRUCTION = re.compile(r"^\s+/\*([0-9a-f]+)\*/ +([^;\s][^;\n]*);", re.MULTILINE)
 _ERROR_ADDRESS = re.compile(r"at address (0x[0-9a-f]+)")
 
 
@@ -61,18 +63,23 @@ def find_nvdisasm() -> str:
 def disassemble(kernels: Sequence[Words], target: Target) -> list[tuple[str, ...]]:
     """The text of each instruction of each kernel, in one run, which takes 0.3 s to start."""
     words = np.concatenate(kernels)
-    texts = [text.rstrip() for text in _INSTRUCTION.findall(_run(words, target))]
-    if len(texts) != len(words):
+    printed = {_row(at): text.rstrip() for at, text in _INSTRUCTION.findall(_run(words, target))}
+    if not printed:
         raise ExplorerError(
-            f"{find_nvdisasm()} printed {len(texts)} instructions of {len(words)}. "
-            "Check that it is NVIDIA's nvdisasm, or run `pip install -U nvidia-cuda-nvdisasm`."
+            f"{find_nvdisasm()} printed no instructions. Check that it is NVIDIA's nvdisasm, "
+            "or run `pip install -U nvidia-cuda-nvdisasm`."
         )
+    texts = [printed.get(row, UNDISCLOSED) for row in range(len(words))]
     listings = []
     start = 0
     for kernel in kernels:
         listings.append(_rebased(texts[start : start + len(kernel)], start))
         start += len(kernel)
     return listings
+
+
+def _row(address: str) -> int:
+    return (int(address, 16) - _BASE) // INSTRUCTION_BYTES
 
 
 def _rebased(texts: list[str], first_row: int) -> tuple[str, ...]:
@@ -103,9 +110,7 @@ def _run(words: Words, target: Target) -> str:
     if done.returncode == 0:
         return done.stdout
     if addresses := _ERROR_ADDRESS.findall(done.stderr):
-        raise RejectedError(
-            target, {(int(at, 16) - _BASE) // INSTRUCTION_BYTES for at in addresses}
-        )
+        raise RejectedError(target, set(map(_row, addresses)))
     if "is not defined for option" in done.stderr:
         way_out = (
             f"Install nvdisasm 12 (conda-forge's cuda-nvdisasm=12) and set {PATH_VARIABLE} to it."

@@ -13,6 +13,7 @@ from explorer.model.launch import Launch
 from explorer.present import style, timing
 from explorer.present.words import header
 from explorer.sass.control import FIELDS, INSTRUCTION_BYTES, MAX_STALL, Control
+from explorer.sass.nvdisasm import UNDISCLOSED
 
 Message = dict[str, Any]
 
@@ -75,6 +76,11 @@ def _side(kernel: BaseCode, launch: Launch | None) -> Message:
         *((at, "spill") for at in kernel.entry.spill_offsets or ()),
         *((at, f"linked to {name}") for at, name in kernel.entry.relocated.items()),
         *((each.value, f"start of {each.name}") for each in kernel.entry.helpers),
+        *(
+            (row * INSTRUCTION_BYTES, "nvdisasm gives this instruction no text")
+            for row, text in enumerate(kernel.texts)
+            if text == UNDISCLOSED
+        ),
     ]
     return {
         "header": top._asdict()

@@ -10,6 +10,14 @@ const ROW_HEIGHT = 20;
 const LINES_IN_VIEW = 20;
 const SPARE_LINES = 6;
 const CONTEXT_LINES = 3;
+const GUARD_CHARACTERS = 6;
+const CHARACTER_WIDTH = 7.3;
+
+/** Room for nearly all of a kernel's instructions; the source lines get the rest. */
+function textWidth(side) {
+  const lengths = Uint16Array.from(side.originalTexts, (text) => text.length).sort();
+  return (lengths[Math.floor(lengths.length * 0.99)] + GUARD_CHARACTERS) * CHARACTER_WIDTH;
+}
 
 export class Listing {
   constructor(store) {
@@ -27,7 +35,7 @@ export class Listing {
     const height = (Math.min(store.lines, LINES_IN_VIEW) + 1) * ROW_HEIGHT + 2;
     this.element = h(
       "div.cx-listing",
-      { style: `--row-height:${ROW_HEIGHT}px;--gutter:${gutter}px;height:${height}px` },
+      { style: `--row-height:${ROW_HEIGHT}px;--gutter:${gutter}px;--text-width:${textWidth(store.side)}px;height:${height}px` },
       h("div.cx-table", heading, this.scroller),
       minimap(store, (line) => this.centreOn(line)),
     );

@@ -1,0 +1,52 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# Jupyter refuses to run as root, which is usual in containers, unless it is told to.
+AS_ROOT := $(if $(filter 0,$(shell id -u)),--allow-root)
+
+.PHONY: lab test lint toolkit samples notebooks benchmark screenshots
+
+lab: .venv/has-package
+	$(BIN)/python -m jupyterlab $(AS_ROOT) $(LAB_FLAGS) notebooks/01_load_see_patch_time.ipynb
+
+test: .venv/has-test
+	$(BIN)/python -m pytest $(PYTEST_FLAGS)
+
+lint: .venv/has-test .venv/has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# nvcc, from wheels, kept apart so that its pinned version binds nothing else.
+toolkit: .toolkit/installed
+
+samples: .toolkit/installed
+	$(BIN)/python sample_cubins/build.py
+
+notebooks: .venv/has-test
+	CUDA_VISIBLE_DEVICES= PATH="$(CURDIR)/$(BIN):$$PATH" jupyter nbconvert --execute --inplace \
+	  --ExecutePreprocessor.store_widget_state=False --ExecutePreprocessor.record_timing=False \
+	  notebooks/*.ipynb
+
+benchmark: .venv/has-test .toolkit/installed
+	$(BIN)/python -m tools.benchmark_widget
+
+screenshots: .venv/has-test
+	$(BIN)/python -m tools.screenshots screenshots
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: run make with PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/has-package: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --editable .
+	touch $@
+
+.venv/has-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --editable '.[$*]'
+	touch $@
+
+.toolkit/installed: sample_cubins/requirements.txt | $(BIN)/pip
+	rm -rf .toolkit
+	$(BIN)/pip install --target .toolkit --requirement $<
+	touch $@

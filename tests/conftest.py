@@ -1,0 +1,63 @@
+import re
+import shutil
+import subprocess
+
+import pytest
+from hypothesis import settings
+
+import explorer as ex
+from sample_cubins import build
+from tests.support import CASES, ROOT, gemm_launch
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def saxpy():
+    return ex.sample("saxpy", "sm_86").kernel()
+
+
+@pytest.fixture(scope="session")
+def sgemm():
+    return ex.sample("sgemm", "sm_86").kernel("sgemm_registers")
+
+
+@pytest.fixture(scope="session")
+def launch():
+    return gemm_launch(1024)
+
+
+@pytest.fixture(scope="session")
+def compiler():
+    return shutil.which("g++") or pytest.skip("needs g++")
+
+
+@pytest.fixture(scope="session")
+def nvcc(compiler):
+    return build.find_nvcc() or pytest.skip("needs nvcc: run `make toolkit`")
+
+
+@pytest.fixture(scope="session")
+def compile_case(nvcc, tmp_path_factory):
+    """Compile a file of tests/cases, or any other; gives the cubin's path and `ptxas -v`."""
+
+    def run(*command):
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        assert done.returncode == 0, done.stderr
+        return done.stderr
+
+    def compile_case(name, arch, *flags, old_ptxas=False):
+        source, cubin = CASES / name, tmp_path_factory.mktemp("case") / "case.cubin"
+        flags = (f"-arch={arch}", *flags)
+        if not old_ptxas:
+            return cubin, run(nvcc, "-cubin", "-Xptxas", "-v", *flags, source, "-o", cubin)
+        ptxas = ROOT / ".toolkit/nvidia/cuda_nvcc/bin/ptxas"
+        if not ptxas.exists():
+            pytest.skip("needs CUDA 12's ptxas: run `make toolkit`")
+        ptx = cubin.with_suffix(".ptx")
+        run(nvcc, "-ptx", *flags, source, "-o", ptx)
+        ptx.write_text(re.sub(r"\.version \S+", ".version 8.8", ptx.read_text()))
+        return cubin, run(ptxas, "-v", *flags, ptx, "-o", cubin)
+
+    return compile_case

@@ -1,0 +1,17 @@
+import subprocess
+import sys
+
+HEAVY = {"pandas", "plotly", "anywidget", "ipywidgets", "IPython", "jinja2", "cuda.bindings"}
+
+
+def test_loading_and_timing_need_no_notebook_stack_and_no_cuda_in_this_process():
+    script = """
+import sys, explorer as ex
+repr(ex.time(ex.sample("saxpy", "sm_86").kernel(), ex.Launch(1, 32)))
+print(*sys.modules)
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    )
+    assert "explorer.estimate.model" in done.stdout.split()
+    assert not HEAVY & set(done.stdout.split())

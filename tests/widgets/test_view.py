@@ -1,0 +1,94 @@
+"""The Python half of the widget. tests/browser covers the other."""
+
+import pytest
+
+import explorer as ex
+from tests.support import first
+
+
+@pytest.fixture
+def view(saxpy, monkeypatch):
+    view = ex.explore(saxpy)
+    view.replies = []
+    monkeypatch.setattr(view, "send", view.replies.append)
+    yield view
+    view.close()
+
+
+def tell(view, intent, **details):
+    view._handle_custom_msg({"intent": intent, **details}, [])
+
+
+def test_undo_redo_and_reset(view, saxpy):
+    view.patch(0, stall=9)
+    view.patch(16, stall=9)
+    view.patch(16, stall=9)  # changes nothing, so it is no step
+    view.reset()
+    assert view.kernel == saxpy
+    view.undo()
+    assert view.kernel == saxpy.patch([0, 16], stall=9)
+    view.undo()
+    assert view.kernel == saxpy.patch(0, stall=9)
+    view.redo()
+    assert view.kernel == saxpy.patch([0, 16], stall=9)
+    for _ in range(5):
+        view.undo()
+    view.patch(32, stall=7)
+    view.redo()
+    assert view.kernel == saxpy.patch(32, stall=7)
+    assert repr(view) == "<KernelView saxpy sm_86, 24 instructions, 1 patched>"
+
+
+def test_a_kernel_patched_beforehand_is_compared_with_the_compilers(saxpy):
+    view = ex.explore(saxpy.patch(0, stall=9))
+    assert view.as_python() == "kernel = kernel.patch(0x0000, stall=9)"
+    assert view.time().table().name.tolist() == ["original", "patched"]
+    assert "one block" in view.timings.notes[0]
+
+
+def test_edits_of_a_range(view, saxpy):
+    tell(view, "edit", first=0, last=2, field="stall", how="add", value=1)
+    assert (view.kernel.table().stall - saxpy.table().stall).tolist()[:4] == [1, 1, 1, 0]
+    for expected in ([1, 1], [0, 0]):  # only the second row waits at first
+        tell(view, "edit", first=2, last=3, field="wait_mask", how="toggle", value=1)
+        assert view.kernel.table().wait_mask[2:4].tolist() == expected
+
+
+def test_a_refused_range_changes_nothing_and_the_reason_is_shown(view, saxpy):
+    tell(
+        view,
+        "edit",
+        first=0,
+        last=first(saxpy, "STG") // 16,
+        field="write_barrier",
+        how="set",
+        value=1,
+    )
+    assert view.kernel == saxpy
+    assert view.replies[0]["reply"] == "error"
+    assert "EXIT at 0x0050 cannot set a write barrier" in view.replies[0]["text"]
+
+
+def test_the_save_button_asks_before_it_replaces_a_file(view, saxpy, tmp_path):
+    file = tmp_path / "k.cubin"
+    file.write_bytes(b"precious")
+    tell(view, "save", path=str(file), replace=False)
+    assert file.read_bytes() == b"precious"
+    tell(view, "save", path=str(file), replace=True)
+    assert file.read_bytes() == saxpy.cubin
+    assert [reply["reply"] for reply in view.replies] == ["exists", "saved"]
+
+
+def test_each_side_has_its_own_patch(saxpy):
+    right = ex.sample("saxpy", "sm_90")
+    view = ex.explore(saxpy.cubin, right)
+    tell(view, "edit", side=1, first=0, last=0, field="stall", how="set", value=9)
+    assert (view.kernel, view.other) == (saxpy, right.kernel().patch(0, stall=9))
+    assert view.time().table().name.tolist() == ["left original", "right original", "right patched"]
+
+
+def test_what_cannot_be_explored(saxpy, launch):
+    with pytest.raises(ex.ExplorerError, match="Choose one"):
+        ex.explore(ex.sample("sgemm", "sm_86"))
+    with pytest.raises(ex.ExplorerError, match="Write launch="):
+        ex.explore(saxpy, launch)

@@ -1,0 +1,119 @@
+"""First paint and click-to-repaint of a large kernel in real JupyterLab: `make benchmark`.
+
+The peer is what one would do without this widget: the listing as an ipywidgets.HTML table.
+"""
+
+import argparse
+import os
+import statistics
+import subprocess
+import tempfile
+from pathlib import Path
+
+from sample_cubins.build import find_nvcc
+from tools.jupyter_lab import Notebook, running_lab
+
+_FIRST_PAINT_TARGET_MS, _CLICK_TARGET_MS = 1000, 100
+_PAINTS, _CLICKS = 5, 21
+_SECTIONS = 1450
+
+_SET_UP = """
+import time, html, ipywidgets, explorer as ex
+
+def disassembled():
+    kernel = max(ex.load({path!r}), key=lambda kernel: len(kernel.code))
+    kernel._code.base.texts
+    return kernel
+
+def as_html(kernel):
+    rows = kernel.table().itertuples(index=False)
+    return "<table class=peer>%s</table>" % "".join(
+        f"<tr><td>{{row.offset:04x}}<td>{{row.stall}}<td>{{html.escape(row.text)}}" for row in rows
+    )
+"""
+
+# Resolves in the frame after the one in which `done` first holds, so painting is included.
+_TIMED = """async ([start, done]) => {
+  const frame = () => new Promise(requestAnimationFrame);
+  const [act, isDone] = [start, done].map((body) => new Function(`return ${body}`));
+  const began = performance.now();
+  act();
+  do await frame(); while (!isDone());
+  await frame();
+  return performance.now() - began;
+}"""
+
+
+def generated_cubin(folder: Path) -> Path:
+    """Over 40,000 instructions with line info, loads, reuse, branches and loops."""
+    nvcc = find_nvcc()
+    if nvcc is None:
+        raise SystemExit("Give a cubin, or run `make toolkit` so that one can be compiled.")
+    sections = "".join(
+        f"""
+  x = v[i + {at}];
+  a = fmaf(a, x, b); b = fmaf(b, x, c); c = fmaf(c, x, d); d = fmaf(d, x, a);
+  a = __expf(a) * {at}.5f; b = fmaxf(b, c) * d;
+  for (int trip = 0; trip < n && a > x; ++trip) a = a * c + v[trip];
+  v[i + {at}] = a + b; i ^= __float_as_int(d) & 3;"""
+        for at in range(_SECTIONS)
+    ).replace("  for (", "#pragma unroll 1\n  for (")
+    source = folder / "large.cu"
+    source.write_text(
+        "__global__ void large(volatile float *v, int n) {\n"
+        f"  int i = threadIdx.x; float x, a = 1, b = 2, c = 3, d = 4;{sections}\n}}\n"
+    )
+    cubin = source.with_suffix(".cubin")
+    subprocess.run([nvcc, "-cubin", "-lineinfo", "-arch=sm_86", source, "-o", cubin], check=True)
+    return cubin
+
+
+def _first_paint_ms(notebook: Notebook, cell: int, selector: str) -> float:
+    """From running a cell to seeing its listing, for a kernel just loaded and disassembled."""
+    notebook.evaluate("globals().update(kernel=disassembled())")
+    notebook.command("notebook:clear-all-cell-outputs")
+    notebook.page.evaluate(f"jupyterapp.shell.currentWidget.content.activeCellIndex = {cell}")
+    start = "jupyterapp.commands.execute('notebook:run-cell')"
+    return float(notebook.page.evaluate(_TIMED, [start, f"document.querySelector('{selector}')"]))
+
+
+def _click_ms(notebook: Notebook, stall: int) -> float:
+    start = f"document.querySelector('[aria-label=\"Stall {stall}\"]').click()"
+    done = f"document.querySelector('.cx-cursor .cx-stall').textContent == {stall}"
+    return float(notebook.page.evaluate(_TIMED, [start, done]))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cubin", type=Path, nargs="?", help="its largest kernel is used")
+    given = parser.parse_args().cubin
+    with tempfile.TemporaryDirectory() as folder, running_lab() as lab:
+        cubin = given.resolve() if given else generated_cubin(Path(folder))
+        notebook = lab.open_cells(
+            _SET_UP.format(path=str(cubin)),
+            "ex.explore(kernel)",
+            "ipywidgets.HTML(as_html(kernel))",
+        )
+        notebook.command("notebook:run-cell")
+        paints = []
+        for _ in range(_PAINTS):
+            paints.append(_first_paint_ms(notebook, 1, ".cx-window .cx-row"))
+        notebook.page.locator(".cx-scroller").evaluate("it => it.scrollTop = it.scrollHeight / 2")
+        notebook.page.locator(".cx-window .cx-text").nth(12).click()
+        clicks = [_click_ms(notebook, 7 + click % 2) for click in range(_CLICKS)]
+        peer = _first_paint_ms(notebook, 2, ".peer td")
+        instructions = int(notebook.evaluate("len(kernel.code) // 16"))
+
+    paint, click = statistics.median(paints), statistics.median(clicks)
+    print(f"{instructions:,} instructions, {os.cpu_count()} cores")
+    print(f"first paint: {paints[0]:.0f} ms the first time, median {paint:.0f} ms of {_PAINTS}")
+    print(f"click to repaint: median {click:.0f} ms of {_CLICKS}, slowest {max(clicks):.0f} ms")
+    print(f"peer's first paint: {peer:.0f} ms, {peer / paint:.1f} times as long")
+    if max(paints) > _FIRST_PAINT_TARGET_MS or click > _CLICK_TARGET_MS:
+        raise SystemExit(
+            f"Missed: {_FIRST_PAINT_TARGET_MS} ms to paint, {_CLICK_TARGET_MS} a click."
+        )
+
+
+if __name__ == "__main__":
+    main()
