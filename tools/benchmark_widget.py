@@ -15,10 +15,10 @@ from tools.jupyter_lab import Notebook, running_lab
 
 _FIRST_PAINT_TARGET_MS, _CLICK_TARGET_MS = 1000, 100
 _PAINTS, _CLICKS = 5, 21
-_SECTIONS = 1450
+_SECTIONS = 1300
 
 _SET_UP = """
-import time, html, ipywidgets, explorer as ex
+import html, explorer as ex
 
 def disassembled():
     kernel = max(ex.load({path!r}), key=lambda kernel: len(kernel.code))
@@ -92,7 +92,7 @@ def main() -> None:
         notebook = lab.open_cells(
             _SET_UP.format(path=str(cubin)),
             "ex.explore(kernel)",
-            "ipywidgets.HTML(as_html(kernel))",
+            "import ipywidgets; ipywidgets.HTML(as_html(kernel))",
         )
         notebook.command("notebook:run-cell")
         paints = []

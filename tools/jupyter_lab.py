@@ -32,7 +32,7 @@ _SERVER_FLAGS = [
     "--LabApp.extension_manager=readonly",
     "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
 ]
-_TIMEOUT_S = 90
+_TIMEOUT_S = 45
 _LAPTOP_WIDTH = 1280
 
 

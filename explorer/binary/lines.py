@@ -1,24 +1,23 @@
 """Source positions from a cubin's DWARF line table.
 
 A -lineinfo build has line programs but no compilation units, so pyelftools' DWARFInfo cannot
-reach them, and its line-program decoder is driven directly.
+reach them. It reads their headers here. The programs are run by `_run`: pyelftools needs a quarter
+of a second for a large kernel, and can only start at the first kernel of a cubin.
 """
 
+import bisect
 import io
 import posixpath
 from collections.abc import Iterator
-from typing import NamedTuple
-
-from elftools.common.exceptions import DWARFError, ELFError
-from elftools.common.utils import struct_parse
-from elftools.dwarf.lineprogram import LineProgram
-from elftools.dwarf.structs import DWARFStructs
+from typing import Any, NamedTuple
 
 from explorer.binary.elf import DamageError, Elf, Section
 
-# Every sequence starts at address 0 of its own section. Relocating each to an address that has
-# the section's number in its upper half keeps them apart.
-_SECTION_SHIFT = 32
+# Opcodes of a line program (DWARF 2, section 6.2.5).
+_EXTENDED, _COPY, _ADVANCE_PC, _ADVANCE_LINE, _SET_FILE = range(5)
+_CONST_ADD_PC, _FIXED_ADVANCE_PC = 8, 9
+_END_SEQUENCE, _SET_ADDRESS = 1, 2
+_BYTES_BEFORE_ADDRESS = 3  # in a set-address instruction
 
 
 class SourceFile(NamedTuple):
@@ -34,55 +33,111 @@ class LineRow(NamedTuple):
     line: int
 
 
-def read_line_table(elf: Elf) -> dict[int, list[LineRow]]:
-    """The rows of each text section, by the section's number."""
-    section = elf.by_name.get(".debug_line")
-    if section is None:
-        return {}
-    table: dict[int, list[LineRow]] = {}
-    try:
-        for program in _programs(_relocated(elf, section)):
-            files = _files(program)
-            for entry in program.get_entries():
-                if state := entry.state:
-                    number, offset = divmod(state.address, 1 << _SECTION_SHIFT)
-                    file = None if state.end_sequence else files.get(state.file)
-                    table.setdefault(number, []).append(LineRow(offset, file, state.line))
-    except (ELFError, DWARFError, ArithmeticError, LookupError, TypeError, ValueError) as error:
-        raise DamageError(f"its line table cannot be decoded ({error})") from error
-    for rows in table.values():
+class _Program(NamedTuple):
+    end: int
+    header: Any
+    files: dict[int, SourceFile]
+
+
+class LineTable:
+    def __init__(self, elf: Elf) -> None:
+        section = elf.by_name.get(".debug_line")
+        self._data = elf.contents(section)
+        self._programs = _programs(self._data) if section else []
+        # A sequence starts by setting an address, whose relocation names the function.
+        self._addresses: dict[int, dict[int, int]] = {}
+        for at, symbol, addend in elf.relocations(section) if section else ():
+            if addend is None:
+                addend = int.from_bytes(self._data[at : at + 8], "little")
+            self._addresses.setdefault(symbol.section, {})[at] = symbol.value + addend
+
+    def rows(self, text: Section) -> list[LineRow]:
+        addresses = self._addresses.get(text.number, {})
+        ends = [program.end for program in self._programs]
+        rows: list[LineRow] = []
+        stream = io.BytesIO(self._data)
+        try:
+            for at in sorted(addresses):
+                if at > stream.tell():  # else it lay within the last sequence
+                    stream.seek(at - _BYTES_BEFORE_ADDRESS)
+                    rows += _run(stream, self._programs[bisect.bisect(ends, at)], addresses)
+        except (ArithmeticError, LookupError, ValueError) as error:
+            raise DamageError("its line table cannot be decoded") from error
         # The end of one function's sequence must not hide the start of the next one's.
-        rows.sort(key=lambda row: (row.offset, row.file is not None))
-    return table
+        return sorted(rows, key=lambda row: (row.offset, row.file is not None))
 
 
-def _relocated(elf: Elf, section: Section) -> bytes:
-    data = bytearray(elf.contents(section))
-    for offset, symbol, addend in elf.relocations(section):
-        if addend is None:
-            addend = int.from_bytes(data[offset : offset + 8], "little")
-        address = (symbol.section << _SECTION_SHIFT) + symbol.value + addend
-        data[offset : offset + 8] = address.to_bytes(8, "little")
-    return bytes(data)
+def _programs(data: bytes) -> list[_Program]:
+    # Imported here, as it takes a tenth of a second.
+    from elftools.common.exceptions import DWARFError, ELFError
+    from elftools.common.utils import struct_parse
+    from elftools.dwarf.structs import DWARFStructs
+
+    layout = DWARFStructs(little_endian=True, dwarf_format=32, address_size=8).Dwarf_lineprog_header
+    programs, end = [], 0
+    try:
+        while end < len(data):
+            header = struct_parse(layout, io.BytesIO(data), end)
+            end += 4 + header["unit_length"]
+            programs.append(_Program(end, header, _files(header)))
+    except (ELFError, DWARFError, LookupError, TypeError, ValueError) as error:
+        raise DamageError("the header of its line table cannot be decoded") from error
+    return programs
 
 
-def _programs(data: bytes) -> Iterator[LineProgram]:
-    structs = DWARFStructs(little_endian=True, dwarf_format=32, address_size=8)
-    stream = io.BytesIO(data)
-    start = 0
-    while start < len(data):
-        header = struct_parse(structs.Dwarf_lineprog_header, stream, start)
-        end = start + 4 + header["unit_length"]
-        # NVIDIA appends a field to the header, so go by its recorded length.
-        yield LineProgram(header, stream, structs, start + 10 + header["header_length"], end)
-        start = end
-
-
-def _files(program: LineProgram) -> dict[int, SourceFile]:
-    folders = [b"", *program["include_directory"]]
+def _files(header: Any) -> dict[int, SourceFile]:
+    folders = [b"", *header["include_directory"]]
     return {
         number: SourceFile(
             posixpath.join(folders[file.dir_index], file.name).decode(errors="replace"), file.length
         )
-        for number, file in enumerate(program["file_entry"], start=1)
+        for number, file in enumerate(header["file_entry"], start=1)
     }
+
+
+def _run(stream: io.BytesIO, program: _Program, addresses: dict[int, int]) -> Iterator[LineRow]:
+    """One sequence of rows. `addresses` has the relocated value at each position that has one."""
+    fields = ("opcode_base", "line_base", "line_range", "minimum_instruction_length")
+    first_special, line_base, line_range, step = (program.header[name] for name in fields)
+    address, file, line = 0, program.files.get(1), 1
+    while True:
+        opcode = stream.read(1)[0]
+        if opcode >= first_special:
+            steps, lines = divmod(opcode - first_special, line_range)
+            address += steps * step
+            line += line_base + lines
+            yield LineRow(address, file, line)
+        elif opcode == _COPY:
+            yield LineRow(address, file, line)
+        elif opcode == _ADVANCE_PC:
+            address += _leb128(stream) * step
+        elif opcode == _ADVANCE_LINE:
+            line += _leb128(stream, signed=True)
+        elif opcode == _SET_FILE:
+            file = program.files.get(_leb128(stream))
+        elif opcode == _CONST_ADD_PC:
+            address += (255 - first_special) // line_range * step
+        elif opcode == _FIXED_ADVANCE_PC:
+            address += int.from_bytes(stream.read(2), "little")
+        elif opcode == _EXTENDED:
+            length = _leb128(stream)
+            operand_at = stream.tell() + 1
+            kind = stream.read(length)[0]
+            if kind == _END_SEQUENCE:
+                yield LineRow(address, None, 0)
+                return
+            if kind == _SET_ADDRESS:
+                address = addresses[operand_at]
+        else:
+            for _ in range(program.header["standard_opcode_lengths"][opcode - 1]):
+                _leb128(stream)
+
+
+def _leb128(stream: io.BytesIO, signed: bool = False) -> int:
+    value = 0
+    for shift in range(0, 35, 7):
+        byte = stream.read(1)[0]
+        value |= (byte & 0x7F) << shift
+        if byte < 0x80:
+            return value - (1 << shift + 7) if signed and byte & 0x40 else value
+    raise ValueError("a number of more than 32 bits")

@@ -2,10 +2,20 @@
 
 from collections.abc import Sequence
 from itertools import zip_longest
+from typing import TypeAlias
 
-from rapidfuzz.distance import Indel
+import numpy as np
+from numpy.typing import NDArray
 
 GAP = -1
+Lines: TypeAlias = NDArray[np.int32]  # a line of a listing, by the row that each side has on it
+
+
+def lines_of(sides: Sequence[Sequence[str]]) -> Lines:
+    """The lines of a listing of one or two sequences of opcodes."""
+    if len(sides) == 1:
+        return np.arange(len(sides[0]), dtype=np.int32).reshape(-1, 1)
+    return np.array(align(*sides), np.int32)
 
 
 def align(left: Sequence[str], right: Sequence[str]) -> list[tuple[int, int]]:
@@ -13,6 +23,8 @@ def align(left: Sequence[str], right: Sequence[str]) -> list[tuple[int, int]]:
 
     As many equal opcodes as possible are paired. What lies between them shares lines.
     """
+    from rapidfuzz.distance import Indel  # slow to import, and one kernel does not need it
+
     numbers = {opcode: number for number, opcode in enumerate({*left, *right})}
     runs = Indel.editops([numbers[op] for op in left], [numbers[op] for op in right])
     pairs: list[tuple[int, int]] = []

@@ -4,7 +4,6 @@ import contextlib
 import warnings
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pycxxfilt
@@ -12,6 +11,7 @@ import pycxxfilt
 from explorer.arch.targets import FIRST_SM_WITH_128_BIT_CODE
 from explorer.binary.cubin import Cubin, Entry
 from explorer.binary.elf import DamageError
+from explorer.binary.lines import LineTable
 from explorer.errors import ExplorerError, shortened
 from explorer.model.resources import Resources, resources_of
 from explorer.model.source import SourceMap, source_map
@@ -19,9 +19,6 @@ from explorer.sass import syntax
 from explorer.sass.control import INSTRUCTION_BYTES, Packed, Words, controls_of
 from explorer.sass.forms import Form, forms_of
 from explorer.sass.nvdisasm import RejectedError, disassemble
-
-if TYPE_CHECKING:
-    from explorer.binary.lines import LineRow
 
 # nvdisasm reads about this many instructions in the time that it takes to start.
 _READ_AHEAD_INSTRUCTIONS = 20_000
@@ -45,14 +42,8 @@ class Image:
         return self._texts[kernel]
 
     @cached_property
-    def line_table(self) -> "dict[int, list[LineRow]]":
-        from explorer.binary.lines import read_line_table  # pyelftools is slow to import
-
-        try:
-            return read_line_table(self.cubin.elf)
-        except DamageError as damage:
-            warnings.warn(f"{self.cubin.label} shows no source lines: {damage}.", stacklevel=2)
-            return {}
+    def line_table(self) -> LineTable:
+        return LineTable(self.cubin.elf)
 
     def _disassemble(self, kernels: list["BaseCode"]) -> None:
         listings = disassemble([kernel.words for kernel in kernels], self.cubin.target)
@@ -141,5 +132,11 @@ class BaseCode:
 
     @cached_property
     def source(self) -> SourceMap:
-        rows = self.image.line_table.get(self.entry.text.number, [])
+        try:
+            rows = self.image.line_table.rows(self.entry.text)
+        except DamageError as damage:
+            warnings.warn(
+                f"{self.image.cubin.label} shows no source lines: {damage}.", stacklevel=2
+            )
+            rows = []
         return source_map(rows, len(self), self.image.folder)

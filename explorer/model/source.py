@@ -1,16 +1,14 @@
 """Which source line each instruction comes from, and that line's text."""
 
 from dataclasses import dataclass
-from pathlib import Path, PureWindowsPath
-from typing import TYPE_CHECKING, NamedTuple
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from explorer.binary.lines import LineRow, SourceFile
 from explorer.sass.control import INSTRUCTION_BYTES
-
-if TYPE_CHECKING:
-    from explorer.binary.lines import LineRow, SourceFile
 
 # A cubin can name any path, and what is read here ends up in notebooks that get shared.
 _SOURCE_SUFFIXES = ".c .cc .cpp .cu .cuf .cuh .cxx .f90 .h .hpp .hxx .inc .inl .jl .ptx .py .rs"
@@ -34,7 +32,7 @@ class SourceMap:
     place_of_row: NDArray[np.int32]  # an index into `places`, or -1
 
 
-def source_map(rows: "list[LineRow]", instructions: int, folder: Path | None) -> SourceMap:
+def source_map(rows: list[LineRow], instructions: int, folder: Path | None) -> SourceMap:
     positions = dict.fromkeys((row.file, row.line) for row in rows if row.file and row.line > 0)
     numbers: dict[tuple[SourceFile | None, int], int] = {at: n for n, at in enumerate(positions)}
     files = {file: _read_lines(file, folder) for file in {file for file, _ in positions}}
@@ -47,7 +45,7 @@ def source_map(rows: "list[LineRow]", instructions: int, folder: Path | None) ->
     return SourceMap(places, choices[in_force])
 
 
-def _place(file: "SourceFile", line: int, lines: list[str] | str) -> Place:
+def _place(file: SourceFile, line: int, lines: list[str] | str) -> Place:
     if isinstance(lines, str):
         return Place(file.path, line, None, lines)
     if line > len(lines):
@@ -55,7 +53,7 @@ def _place(file: "SourceFile", line: int, lines: list[str] | str) -> Place:
     return Place(file.path, line, lines[line - 1].strip(), "")
 
 
-def _read_lines(file: "SourceFile", folder: Path | None) -> list[str] | str:
+def _read_lines(file: SourceFile, folder: Path | None) -> list[str] | str:
     """The file's lines, from where it was compiled or from beside the cubin; or why not."""
     if Path(file.path).suffix.lower() not in _SOURCE_SUFFIXES.split():
         return "only files with a source suffix are read"
@@ -78,4 +76,4 @@ def _read_lines(file: "SourceFile", folder: Path | None) -> list[str] | str:
 
 
 def _file_name(path: str) -> str:
-    return PureWindowsPath(path).name  # it splits at either kind of slash
+    return path.replace("\\", "/").rpartition("/")[2]

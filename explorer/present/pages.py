@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import jinja2
+import numpy as np
 
-from explorer.diff.align import GAP
+from explorer.diff.align import GAP, Lines
 from explorer.model.code import Code
 from explorer.model.launch import Launch
 from explorer.present import style
@@ -43,13 +44,12 @@ def kernel_card(code: Code) -> str:
     )
 
 
-def preview(codes: Sequence[Code], lines: Sequence[Sequence[int]], launch: Launch | None) -> str:
-    """The start of a listing, or of its patch. Each of `lines` has a row of each of `codes`."""
-    first_patched = int(codes[0].patch.rows[0]) if codes[0].patch else 0
-    start = next(at for at, line in enumerate(lines) if line[0] == first_patched)
-    start = max(start - _LINES_BEFORE_PATCH, 0) if codes[0].patch else 0
-    shown = lines[start : start + _PREVIEW_LINES]
-    sides = [_rows(code, [line[side] for line in shown]) for side, code in enumerate(codes)]
+def preview(codes: Sequence[Code], lines: Lines, launch: Launch | None) -> str:
+    """The start of a listing, or the lines around its first patch."""
+    patched = np.isin(lines[:, 0], codes[0].patch.rows[:1])
+    start = max(int(patched.argmax()) - _LINES_BEFORE_PATCH, 0)
+    shown = lines[start : start + _PREVIEW_LINES].T.tolist()
+    sides = [_rows(code, rows) for code, rows in zip(codes, shown, strict=True)]
     return _templates.get_template("preview.html").render(
         headers=[(header(code.base, launch), len(code.patch)) for code in codes],
         lines=list(zip(*sides, strict=True)),

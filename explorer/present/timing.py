@@ -21,7 +21,7 @@ def cells(row: TimingRow) -> list[str]:
         remark = f"one warp alone: {row.warp_cycles:,} cycles, estimated"
     else:
         remark = f"spread {row.spread:.1%}" + ("" if row.same_output else "; OUTPUT DIFFERS")
-    time = f"{row.time_us:,.{3 if row.time_us < 100 else 1}f} µs {row.source}"
+    time = f"{row.time_us:,.{3 if row.time_us < 100 else 2}f} µs {row.source}"
     return [row.name, time, f"{row.ratio:.4f}×", remark]
 
 

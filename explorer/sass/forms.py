@@ -54,7 +54,7 @@ _lock = threading.Lock()  # a widget asks in the background while the user may a
 
 def forms_of(words: Words, texts: Sequence[str], target: Target) -> tuple[Form, ...]:
     keys = [
-        _Key(target, bits, syntax.mnemonic(text), len(syntax.vector_registers(text)))
+        _Key(target, bits, syntax.mnemonic(text), syntax.vector_register_count(text))
         for bits, text in zip(opcode_bits(words).tolist(), texts, strict=True)
     ]
     with _lock:

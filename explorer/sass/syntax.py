@@ -48,18 +48,18 @@ def jump_target(text: str) -> int | None:
     return int(match[1], 16) if match and not _VECTOR_REGISTER.search(text) else None
 
 
-def vector_registers(text: str) -> list[str]:
-    return [found.rstrip("|") for found in _VECTOR_REGISTER.findall(text)]
+def vector_register_count(text: str) -> int:
+    return len(_VECTOR_REGISTER.findall(text))
 
 
 def reused_registers(text: str) -> list[int]:
-    """Which of `vector_registers` carry a reuse flag, by position."""
+    """Which vector registers carry a reuse flag, by position."""
     registers = enumerate(_VECTOR_REGISTER.finditer(text))
     return [position for position, found in registers if text.startswith(_REUSE, found.end())]
 
 
 def with_reuse(text: str, positions: Collection[int]) -> str:
-    """`text` with a reuse flag on just these of its `vector_registers`."""
+    """`text` with a reuse flag on the vector registers at just these positions."""
     text = text.replace(_REUSE, "")
     ends = [found.end() for found in _VECTOR_REGISTER.finditer(text)]
     for position in sorted(positions, reverse=True):

@@ -1,17 +1,29 @@
 """The widget's JavaScript and CSS, put together without a build step."""
 
-import json
+import graphlib
+import re
 from pathlib import Path
 
 _STATIC = Path(__file__).parent / "static"
+# The only forms of import and export that the files in static/ may use.
+_IMPORT = re.compile(r'^import (\{[^}]*\}) from "\./(\w+)\.js";', re.MULTILINE)
+_EXPORT = re.compile(r"^export ((?:const|class|function) (\w+))", re.MULTILINE)
 
 
 def script() -> str:
-    """anywidget takes one module, so the loader carries the others' text."""
-    modules = {path.name: path.read_text("utf-8") for path in sorted(_STATIC.glob("*.js"))}
-    loader = modules.pop("loader.js")
-    return f"const SOURCES = {json.dumps(modules)};\n{loader}"
+    """anywidget takes one module, in which relative imports fail. So each file becomes a scope."""
+    sources = {path.stem: path.read_text("utf-8") for path in sorted(_STATIC.glob("*.js"))}
+    imports = {name: [file for _, file in _IMPORT.findall(text)] for name, text in sources.items()}
+    order = graphlib.TopologicalSorter(imports).static_order()
+    scopes = "".join(_scope(name, sources[name]) for name in order)
+    return f"const modules = {{}};\n{scopes}export default {{ render: modules.main.render }};\n"
 
 
 def style_sheet() -> str:
     return "\n".join(path.read_text("utf-8") for path in sorted(_STATIC.glob("*.css")))
+
+
+def _scope(name: str, source: str) -> str:
+    exports = ", ".join(exported for _, exported in _EXPORT.findall(source))
+    body = _EXPORT.sub(r"\1", _IMPORT.sub(r"const \1 = modules.\2;", source))
+    return f"{{ // {name}.js\n{body}modules.{name} = {{ {exports} }};\n}}\n"

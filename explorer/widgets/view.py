@@ -15,7 +15,7 @@ from explorer.api.timing import Timings, time
 from explorer.api.workspace import Workspace
 from explorer.arch.devices import Device
 from explorer.binary.files import as_path
-from explorer.diff.align import align
+from explorer.diff.align import lines_of
 from explorer.errors import ExplorerError
 from explorer.model.launch import Launch
 from explorer.present.pages import preview
@@ -39,11 +39,7 @@ class KernelView(anywidget.AnyWidget):
 
     def __init__(self, kernels: Sequence[Kernel], launch: Launch | None) -> None:
         bases = [kernel._code.base for kernel in kernels]
-        self._lines: Sequence[Sequence[int]] = (
-            align(bases[0].opcodes, bases[1].opcodes)
-            if len(bases) == 2
-            else [(row,) for row in range(len(bases[0]))]
-        )
+        self._lines = lines_of([base.opcodes for base in bases])
         self._launch = launch
         self._workspaces = [Workspace(kernel) for kernel in kernels]
         self._timings: Timings | None = None

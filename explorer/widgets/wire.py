@@ -1,5 +1,6 @@
 """What Python sends the browser. static/wire.js reads it. Columns travel as binary buffers."""
 
+import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from explorer.api.timing import Timings
 from explorer.api.workspace import Workspace
 from explorer.arch.timings import DRAIN_CYCLES
+from explorer.diff.align import Lines
 from explorer.model.image import BaseCode
 from explorer.model.launch import Launch
 from explorer.present import style, timing
@@ -18,13 +20,11 @@ from explorer.sass.nvdisasm import UNDISCLOSED
 Message = dict[str, Any]
 
 
-def document(
-    kernels: Sequence[BaseCode], lines: Sequence[Sequence[int]], launch: Launch | None
-) -> Message:
+def document(kernels: Sequence[BaseCode], lines: Lines, launch: Launch | None) -> Message:
     """All that a patch cannot change. It is sent once."""
     return {
         "sides": [_side(kernel, launch) for kernel in kernels],
-        "lines": _int32(np.array(lines).T),
+        "lines": _int32(lines.T),
         "fields": FIELDS,
         "drainCycles": DRAIN_CYCLES,
         "tokenPattern": style.TOKEN_PATTERN.replace("?P<", "?<"),
@@ -40,7 +40,7 @@ def patch(workspace: Workspace) -> Message:
     return {
         "rows": _int32(code.patch.rows),
         "controls": _int32(code.patch.controls),
-        "texts": list(code.changed_texts().items()),
+        "texts": _json(list(code.changed_texts().items())),
         "canUndo": workspace.can_undo,
         "canRedo": workspace.can_redo,
     }
@@ -87,11 +87,16 @@ def _side(kernel: BaseCode, launch: Launch | None) -> Message:
         | {"facts": [fact._asdict() for fact in top.facts], "occupancy": top.occupancy._asdict()},
         "texts": "\n".join(kernel.texts).encode(),
         "controls": _int32(kernel.controls),
-        "jumps": list(kernel.jumps.items()),
-        "remarks": [(offset // INSTRUCTION_BYTES, text) for offset, text in remarks],
-        "places": [place._asdict() | {"label": place.label} for place in kernel.source.places],
+        "jumps": _json(list(kernel.jumps.items())),
+        "remarks": _json([(offset // INSTRUCTION_BYTES, text) for offset, text in remarks]),
+        "places": _json([(place.label, *place) for place in kernel.source.places]),
         "placeOfRow": _int32(kernel.source.place_of_row),
     }
+
+
+def _json(value: Any) -> bytes:
+    """ipywidgets walks every list that it sends, looking for buffers, which is slow for long ones."""
+    return json.dumps(value).encode()
 
 
 def _int32(values: Any) -> bytes:

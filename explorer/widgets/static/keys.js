@@ -95,6 +95,9 @@ export function listenForKeys(root, store, listing) {
   root.addEventListener("keydown", (event) => {
     const { key, target } = event;
     if (MODIFIER_KEYS.includes(key)) return;
+    // JupyterLab must not see plain keys, or "d d" deletes the cell. Ctrl+S and Shift+Enter stay its own.
+    const isChord = event.ctrlKey || event.metaKey || (event.shiftKey && key === "Enter");
+    if (!isChord || (target.matches("input") && key !== "s")) event.stopPropagation();
     if (key === "Escape") {
       expect(null);
       store.emit("dismiss");
@@ -104,7 +107,7 @@ export function listenForKeys(root, store, listing) {
     } else if (pendingField) {
       finishPrefix(store, pendingField, key);
       expect(null);
-    } else if (PREFIXES[key] && !event.ctrlKey && !event.metaKey) {
+    } else if (PREFIXES[key] && !isChord) {
       expect(PREFIXES[key]);
     } else {
       const action = actionFor(event, store, listing.linesInView - 1);

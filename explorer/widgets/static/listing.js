@@ -1,10 +1,8 @@
 // The scrolling listing. Only the lines in view exist in the page.
-import { Arrows } from "./arrows.js";
 import { DIFFERENCES, difference } from "./compare.js";
 import { clamp, fill, h } from "./dom.js";
 import { minimap } from "./minimap.js";
-import { headingElement, rowElement } from "./row.js";
-import { GAP } from "./wire.js";
+import { Pane } from "./pane.js";
 
 const ROW_HEIGHT = 20;
 const LINES_IN_VIEW = 20;
@@ -19,23 +17,27 @@ function textWidth(side) {
   return (lengths[Math.floor(lengths.length * 0.99)] + GUARD_CHARACTERS) * CHARACTER_WIDTH;
 }
 
+function around(middle, [left, right]) {
+  return right ? [left, middle, right] : [left];
+}
+
 export class Listing {
   constructor(store) {
     this.store = store;
-    this.arrows = store.sides.map((side) => new Arrows(side, store.paired ? 3 : 7));
-    this.window = h("div.cx-window");
+    this.panes = store.sides.map((_, at) => new Pane(store, at, ROW_HEIGHT));
+    this.signs = h("div.cx-signs");
+    this.window = h("div.cx-window", around(this.signs, this.panes.map((pane) => pane.element)));
     this.scroller = h(
       "div.cx-scroller",
       { tabindex: 0, role: "listbox", "aria-multiselectable": true, "aria-label": "Instructions" },
       h("div.cx-extent", { style: `height:${store.lines * ROW_HEIGHT}px` }, this.window),
     );
-    const heading = h("div.cx-heading", this.columns(h("div.cx-signs"), () => headingElement(store)));
-    const gutter = Math.max(...this.arrows.map((arrows) => arrows.width));
-    this.arrows.forEach((arrows) => (arrows.width = gutter));
+    const headings = this.panes.map((pane) => pane.heading);
+    const heading = h("div.cx-heading", around(h("div.cx-signs"), headings));
     const height = (Math.min(store.lines, LINES_IN_VIEW) + 1) * ROW_HEIGHT + 2;
     this.element = h(
       "div.cx-listing",
-      { style: `--row-height:${ROW_HEIGHT}px;--gutter:${gutter}px;--text-width:${textWidth(store.side)}px;height:${height}px` },
+      { style: `--row-height:${ROW_HEIGHT}px;--text-width:${textWidth(store.side)}px;height:${height}px` },
       h("div.cx-table", heading, this.scroller),
       minimap(store, (line) => this.centreOn(line)),
     );
@@ -86,11 +88,6 @@ export class Listing {
     else if (scroll === "centre" && nearest(CONTEXT_LINES) !== scrollTop) this.centreOn(line);
   }
 
-  columns(signs, contentOf) {
-    const [left, right] = this.store.sides.map((_, at) => h("div.cx-side", contentOf(at)));
-    return right ? [left, signs, right] : [left];
-  }
-
   draw() {
     const { store, scroller } = this;
     if (!scroller.clientHeight) return;
@@ -103,17 +100,9 @@ export class Listing {
     const signs = differences.map((kind) =>
       h("div.cx-sign", { "data-differs": kind, title: DIFFERENCES[kind]?.meaning }, DIFFERENCES[kind]?.sign),
     );
-    const sideContent = (at) => [
-      lines.map((line) => {
-        const row = store.sides[at].rowOfLine[line];
-        const element = row === GAP ? h("div.cx-row.cx-gap") : rowElement(store, at, row);
-        if (differences[line - first]) element.dataset.differs = differences[line - first];
-        return element;
-      }),
-      this.arrows[at].draw(first, end, ROW_HEIGHT, at === store.active ? store.cursorLine : -1),
-    ];
+    if (store.paired) fill(this.signs, signs);
+    this.panes.forEach((pane) => pane.draw(lines, differences));
     this.window.style.top = `${first * ROW_HEIGHT}px`;
-    fill(this.window, this.columns(h("div.cx-signs", signs), sideContent));
     store.emit("scroll", { top, lines: scroller.clientHeight / ROW_HEIGHT });
   }
 
@@ -121,7 +110,7 @@ export class Listing {
     const pressed = event.target.closest("[data-row]");
     if (!pressed || event.button !== 0) return;
     const { scroller, store } = this;
-    // Rows are redrawn under the pointer, so the scroller takes its events from here on.
+    // Rows can be redrawn under the pointer, so the scroller takes its events from here on.
     scroller.setPointerCapture(event.pointerId);
     const side = Number(pressed.dataset.side);
     store.select(Number(pressed.dataset.row), { side, extend: event.shiftKey, scroll: "none" });

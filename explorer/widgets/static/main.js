@@ -22,8 +22,7 @@ export function render({ model, el }) {
   const listing = new Listing(store);
   const root = h(
     `div.cx-live${store.paired ? ".cx-paired" : ""}`,
-    // Without this JupyterLab takes the keys, and "d d" deletes the cell.
-    { "data-lm-suppress-shortcuts": true, tabindex: -1 },
+    { tabindex: -1 },
     header(store),
     toolbar(store),
     listing.element,

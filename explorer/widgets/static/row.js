@@ -57,8 +57,8 @@ export function rowElement(store, sideIndex, row) {
   const pieces = coloured(store, text);
   const guard = pieces.splice(0, text.startsWith("@") ? 3 : 0);
   const remark = side.remarks.get(row);
-  const element = h(
-    "div.cx-row",
+  return h(
+    `div.cx-row${side.isPatched(row) ? ".cx-patched" : ""}`,
     { "data-row": row, "data-side": sideIndex, role: "option" },
     h("span.cx-mark", side.isPatched(row) && "◆"),
     h("span.cx-offset", digits(row)),
@@ -67,13 +67,6 @@ export function rowElement(store, sideIndex, row) {
     h("span.cx-text", h("span.cx-guard-column", guard), pieces, remark && h("span.cx-remark", `  ${remark}`)),
     showsSource(store) && source(side, row),
   );
-  const [first, last] = store.range;
-  const selected = sideIndex === store.active && first <= row && row <= last;
-  element.setAttribute("aria-selected", selected);
-  element.classList.toggle("cx-cursor", selected && row === store.cursor);
-  element.classList.toggle("cx-patched", side.isPatched(row));
-  element.classList.toggle("cx-match", store.matches[sideIndex].has(row));
-  return element;
 }
 
 export function headingElement(store) {

@@ -9,17 +9,20 @@ function int32(view) {
   return new Int32Array(view.buffer.slice(view.byteOffset, view.byteOffset + view.byteLength));
 }
 
+const string = (view) => new TextDecoder().decode(view);
+const json = (view) => JSON.parse(string(view));
+
 class Side {
   constructor(sent, rowOfLine, fields) {
     this.header = sent.header;
     this.fields = fields;
     this.rowOfLine = rowOfLine;
-    this.originalTexts = new TextDecoder().decode(sent.texts).split("\n");
+    this.originalTexts = string(sent.texts).split("\n");
     this.originalControls = int32(sent.controls);
     this.length = this.originalControls.length;
-    this.jumps = new Map(sent.jumps);
-    this.remarks = new Map(sent.remarks);
-    this.places = sent.places;
+    this.jumps = new Map(json(sent.jumps));
+    this.remarks = new Map(json(sent.remarks));
+    this.places = json(sent.places).map(([label, file, , text, missing]) => ({ label, file, text, missing }));
     this.placeOfRow = int32(sent.placeOfRow);
     this.lineOfRow = new Int32Array(this.length);
     rowOfLine.forEach((row, line) => {
@@ -31,7 +34,7 @@ class Side {
     this.patchedRows = int32(sent.rows);
     this.controls = this.originalControls.slice();
     int32(sent.controls).forEach((control, at) => (this.controls[this.patchedRows[at]] = control));
-    this.patchedTexts = new Map(sent.texts);
+    this.patchedTexts = new Map(json(sent.texts));
     this.canUndo = sent.canUndo;
     this.canRedo = sent.canRedo;
   }

@@ -1,0 +1,47 @@
+// One kernel's half of the listing. Rows that have not changed stay in the page between draws.
+import { Arrows } from "./arrows.js";
+import { h } from "./dom.js";
+import { headingElement, rowElement } from "./row.js";
+import { GAP } from "./wire.js";
+
+export class Pane {
+  constructor(store, at, rowHeight) {
+    Object.assign(this, { store, at, rowHeight, side: store.sides[at] });
+    this.arrows = new Arrows(this.side, store.paired ? 3 : 7);
+    const style = `--gutter:${this.arrows.width}px`;
+    this.rows = h("div");
+    this.element = h("div.cx-side", { style }, this.rows, h("div"));
+    this.heading = h("div.cx-side", { style }, headingElement(store));
+    this.drawn = new Map();
+  }
+
+  draw(lines, differences) {
+    const { store, side } = this;
+    const before = this.drawn;
+    this.drawn = new Map();
+    lines.forEach((line, index) => {
+      const row = side.rowOfLine[line];
+      const key = `${line} ${side.controls[row]}`;
+      const element = before.get(key) ?? (row === GAP ? h("div.cx-row.cx-gap") : rowElement(store, this.at, row));
+      if (row !== GAP) this.mark(element, row, differences[index]);
+      this.drawn.set(key, element);
+    });
+
+    for (const [key, element] of before) if (!this.drawn.has(key)) element.remove();
+    [...this.drawn.values()].forEach((element, index) => {
+      if (element.parentNode !== this.rows) this.rows.insertBefore(element, this.rows.children[index] ?? null);
+    });
+    const cursorLine = this.at === store.active ? store.cursorLine : -1;
+    this.element.lastChild.replaceWith(this.arrows.draw(lines[0], lines.at(-1) + 1, this.rowHeight, cursorLine));
+  }
+
+  mark(element, row, differs) {
+    const { store, at } = this;
+    const [first, last] = store.range;
+    const selected = at === store.active && first <= row && row <= last;
+    element.setAttribute("aria-selected", selected);
+    element.dataset.differs = differs ?? "";
+    element.classList.toggle("cx-cursor", selected && row === store.cursor);
+    element.classList.toggle("cx-match", store.matches[at].has(row));
+  }
+}

@@ -1,0 +1,73 @@
+"""The first notebook, as a newcomer meets it in JupyterLab."""
+
+from playwright.sync_api import expect
+
+from tests.support import ROOT, first
+
+
+def test_read_run_scroll_patch_undo_and_time(lab, sgemm):
+    notebook = lab.open(ROOT / "notebooks/01_load_see_patch_time.ipynb", height=5000)
+    page = notebook.page
+
+    # Before anything runs, and though the notebook is not trusted, the previews show in colour.
+    preview = page.locator(".cx-preview").first
+    expect(preview).to_contain_text("109 registers")
+    assert preview.locator("td").nth(1).evaluate("cell => cell.style.backgroundColor")
+
+    notebook.run_all()
+    view = page.locator(".cx-live").first
+    expect(view.locator(".cx-header")).to_contain_text(
+        "2 blocks of 256 threads, limited by registers"
+    )
+    expect(view.locator(".cx-patch-count")).to_have_text("◆ 64 patched")
+    expect(preview).to_be_hidden()
+    view.get_by_role("button", name="Reset").click()
+    expect(view.locator(".cx-patch-count")).to_be_empty()
+
+    offset = first(sgemm, "BAR")
+    row = view.locator(f'[data-row="{offset // 16}"]')
+    expect(row).to_have_count(0)
+    view.locator(".cx-scroller").hover()
+    page.mouse.wheel(0, (offset // 16 - 5) * 20)
+    expect(row).to_contain_text("BAR.SYNC")
+    expect(row).to_contain_text("__syncthreads();")
+    expect(view.locator('[data-row="0"]')).to_have_count(0)
+
+    def expect_stall(stall):
+        expect(row.locator(".cx-stall")).to_have_text(str(stall))
+        assert notebook.evaluate(f"int(view.kernel.table().stall[{offset // 16}])") == str(stall)
+
+    def patched_time():
+        expect(view.locator(".cx-timing")).not_to_contain_class("cx-stale")
+        text = view.locator(".cx-time").nth(1).inner_text()
+        assert text.endswith("µs estimated")
+        return float(text.split()[0].replace(",", ""))
+
+    row.click()
+    expect_stall(6)
+    view.get_by_label("Stall 9").click()
+    expect_stall(9)
+    expect(row).to_contain_text("◆")
+    view.get_by_role("button", name="Time").click()
+    after_mouse = patched_time()
+    assert notebook.evaluate("bool(view.timings.table().ratio[1] > 1)") == "True"
+
+    page.keyboard.press("+")
+    page.keyboard.press("+")
+    expect_stall(11)
+    expect(view.locator(".cx-timing")).to_contain_text("The patch has changed since")
+    page.keyboard.press("t")
+    assert patched_time() > after_mouse
+
+    page.keyboard.press("Control+z")
+    expect_stall(10)
+    page.keyboard.press("u")
+    view.get_by_role("button", name="Undo").click()
+    expect_stall(6)
+    expect(row).not_to_contain_text("◆")
+    assert notebook.evaluate("view.kernel == kernel") == "True"
+    view.get_by_role("button", name="Redo").click()
+    expect_stall(9)
+
+    assert notebook.errors == []
+    notebook.close()
