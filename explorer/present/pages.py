@@ -6,6 +6,7 @@ from typing import Any
 import jinja2
 import numpy as np
 
+from explorer.analysis.loops import loops_of
 from explorer.diff.align import GAP, Lines
 from explorer.model.code import Code
 from explorer.model.launch import Launch
@@ -14,7 +15,7 @@ from explorer.present.words import header
 from explorer.sass.control import INSTRUCTION_BYTES, Control
 
 _PREVIEW_LINES = 28
-_LINES_BEFORE_PATCH = 4
+_CONTEXT_LINES = 3
 
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader("explorer.present"),
@@ -45,14 +46,19 @@ def kernel_card(code: Code) -> str:
 
 
 def preview(codes: Sequence[Code], lines: Lines, launch: Launch | None) -> str:
-    """The start of a listing, or the lines around its first patch."""
-    patched = np.isin(lines[:, 0], codes[0].patch.rows[:1])
-    start = max(int(patched.argmax()) - _LINES_BEFORE_PATCH, 0)
-    shown = lines[start : start + _PREVIEW_LINES].T.tolist()
-    sides = [_rows(code, rows) for code, rows in zip(codes, shown, strict=True)]
+    """The start of a listing, and then its first patch or else its longest loop."""
+    loops = loops_of(codes[0].base)
+    wanted = codes[0].patch.rows[:1].tolist() or [loop.first for loop in loops[-1:]]
+    start = int(np.isin(lines[:, 0], wanted).argmax()) - _CONTEXT_LINES
+    excerpts = (
+        [lines[:_CONTEXT_LINES], lines[start : start + _PREVIEW_LINES]]
+        if start > _CONTEXT_LINES and len(lines) > _CONTEXT_LINES + _PREVIEW_LINES
+        else [lines[: _CONTEXT_LINES * 2 + _PREVIEW_LINES]]
+    )
     return _templates.get_template("preview.html").render(
         headers=[(header(code.base, launch), len(code.patch)) for code in codes],
-        lines=list(zip(*sides, strict=True)),
+        excerpts=[list(zip(*map(_rows, codes, each.T.tolist()), strict=True)) for each in excerpts],
+        shown=sum(map(len, excerpts)),
         total=len(lines),
     )
 

@@ -70,4 +70,13 @@ def test_read_run_scroll_patch_undo_and_time(lab, sgemm):
     expect_stall(9)
 
     assert notebook.errors == []
+
+    # Saved, and opened again with a new kernel, the previews are back and nothing looks broken.
+    notebook.command("docmanager:save")
+    page.evaluate("jupyterapp.shell.currentWidget.sessionContext.shutdown()")
+    page.reload()
+    notebook.wait_for_kernel()
+    expect(preview).to_be_visible()
+    expect(page.get_by_text("model not found").first).to_be_attached()
+    expect(page.get_by_text("model not found").first).to_be_hidden()
     notebook.close()

@@ -44,12 +44,12 @@ def test_names_and_source_stay_text(saxpy, tmp_path):
     assert timings.plot().data[0].y == ("&lt;u&gt;py",)
 
 
-def test_the_preview_opens_at_the_patch(sgemm):
+def test_the_preview_skips_to_the_patch(sgemm):
     patched = sgemm.patch(0x1000, stall=9)
     page = pages.preview([patched._code], lines_of([sgemm.table().opcode]), None)
     assert "◆ 1 patched" in page
     assert ">1000<" in page
-    assert ">0000<" not in page
+    assert ">0800<" not in page
 
 
 def test_copied_python_remakes_the_patch(sgemm):
