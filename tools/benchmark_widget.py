@@ -32,6 +32,8 @@ def as_html(kernel):
     )
 """
 
+_PEER = "import ipywidgets; ipywidgets.HTML(as_html(kernel))"
+
 # Resolves in the frame after the one in which `done` first holds, so painting is included.
 _TIMED = """async ([start, done]) => {
   const frame = () => new Promise(requestAnimationFrame);
@@ -83,33 +85,39 @@ def _click_ms(notebook: Notebook, stall: int) -> float:
     return float(notebook.page.evaluate(_TIMED, [start, done]))
 
 
+def _report(what: str, times: list[float]) -> float:
+    median = statistics.median(times)
+    print(f"{what}: median {median:.0f} ms of {len(times)}, {min(times):.0f} to {max(times):.0f}")
+    return median
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cubin", type=Path, nargs="?", help="its largest kernel is used")
     given = parser.parse_args().cubin
     with tempfile.TemporaryDirectory() as folder, running_lab() as lab:
         cubin = given.resolve() if given else generated_cubin(Path(folder))
-        notebook = lab.open_cells(
-            _SET_UP.format(path=str(cubin)),
-            "ex.explore(kernel)",
-            "import ipywidgets; ipywidgets.HTML(as_html(kernel))",
-        )
-        notebook.command("notebook:run-cell")
-        paints = []
+        cold, warm, notebook = [], [], None
         for _ in range(_PAINTS):
-            paints.append(_first_paint_ms(notebook, 1, ".cx-window .cx-row"))
+            if notebook:
+                notebook.close()
+            notebook = lab.open_cells(_SET_UP.format(path=str(cubin)), "ex.explore(kernel)", _PEER)
+            notebook.command("notebook:run-cell")
+            cold.append(_first_paint_ms(notebook, 1, ".cx-window .cx-row"))
+            warm.append(_first_paint_ms(notebook, 1, ".cx-window .cx-row"))
+        assert notebook
         notebook.page.locator(".cx-scroller").evaluate("it => it.scrollTop = it.scrollHeight / 2")
         notebook.page.locator(".cx-window .cx-text").nth(12).click()
         clicks = [_click_ms(notebook, 7 + click % 2) for click in range(_CLICKS)]
         peer = _first_paint_ms(notebook, 2, ".peer td")
         instructions = int(notebook.evaluate("len(kernel.code) // 16"))
 
-    paint, click = statistics.median(paints), statistics.median(clicks)
     print(f"{instructions:,} instructions, {os.cpu_count()} cores")
-    print(f"first paint: {paints[0]:.0f} ms the first time, median {paint:.0f} ms of {_PAINTS}")
-    print(f"click to repaint: median {click:.0f} ms of {_CLICKS}, slowest {max(clicks):.0f} ms")
-    print(f"peer's first paint: {peer:.0f} ms, {peer / paint:.1f} times as long")
-    if max(paints) > _FIRST_PAINT_TARGET_MS or click > _CLICK_TARGET_MS:
+    paint = _report("first paint, in a new page and Python process", cold)
+    again = _report("first paint of another view after that", warm)
+    click = _report("click to repaint", clicks)
+    print(f"peer's first paint: {peer:.0f} ms, {peer / again:.1f} times as long")
+    if paint > _FIRST_PAINT_TARGET_MS or click > _CLICK_TARGET_MS:
         raise SystemExit(
             f"Missed: {_FIRST_PAINT_TARGET_MS} ms to paint, {_CLICK_TARGET_MS} a click."
         )

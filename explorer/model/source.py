@@ -33,16 +33,16 @@ class SourceMap:
 
 
 def source_map(rows: list[LineRow], instructions: int, folder: Path | None) -> SourceMap:
-    positions = dict.fromkeys((row.file, row.line) for row in rows if row.file and row.line > 0)
-    numbers: dict[tuple[SourceFile | None, int], int] = {at: n for n, at in enumerate(positions)}
-    files = {file: _read_lines(file, folder) for file in {file for file, _ in positions}}
-    places = tuple(_place(file, line, files[file]) for file, line in positions)
-
-    in_force = np.searchsorted(
-        [row.offset for row in rows], np.arange(instructions) * INSTRUCTION_BYTES, side="right"
-    )
-    choices = np.array([-1] + [numbers.get((row.file, row.line), -1) for row in rows], np.int32)
-    return SourceMap(places, choices[in_force])
+    numbers: dict[tuple[SourceFile, int], int] = {}
+    choices = [
+        numbers.setdefault((file, line), len(numbers)) if file and line > 0 else -1
+        for _, file, line in rows
+    ]
+    files = {file: _read_lines(file, folder) for file in {file for file, _ in numbers}}
+    places = tuple(_place(file, line, files[file]) for file, line in numbers)
+    offsets = np.arange(instructions) * INSTRUCTION_BYTES
+    in_force = np.searchsorted([row.offset for row in rows], offsets, side="right")
+    return SourceMap(places, np.array([-1, *choices], np.int32)[in_force])
 
 
 def _place(file: SourceFile, line: int, lines: list[str] | str) -> Place:

@@ -7,7 +7,7 @@ from pathlib import Path
 _STATIC = Path(__file__).parent / "static"
 # The only forms of import and export that the files in static/ may use.
 _IMPORT = re.compile(r'^import (\{[^}]*\}) from "\./(\w+)\.js";', re.MULTILINE)
-_EXPORT = re.compile(r"^export ((?:const|class|function) (\w+))", re.MULTILINE)
+_EXPORT = re.compile(r"^export ((?:const|class|(?:async )?function) (\w+))", re.MULTILINE)
 
 
 def script() -> str:

@@ -18,7 +18,6 @@ from explorer.binary.files import as_path
 from explorer.diff.align import lines_of
 from explorer.errors import ExplorerError
 from explorer.model.launch import Launch
-from explorer.present.pages import preview
 from explorer.present.python import as_python
 from explorer.present.words import kernel_line
 from explorer.widgets import assets, wire
@@ -32,7 +31,7 @@ class KernelView(anywidget.AnyWidget):
 
     _esm = assets.script()
     _css = assets.style_sheet()
-    _document = traitlets.Dict().tag(sync=True)
+    _document = traitlets.Bytes().tag(sync=True)
     _patches = traitlets.List[wire.Message]().tag(sync=True)
     _settable = traitlets.List[bytes]().tag(sync=True)
     _timing = traitlets.Dict().tag(sync=True)
@@ -45,10 +44,9 @@ class KernelView(anywidget.AnyWidget):
         self._timings: Timings | None = None
         self._timed: list[Kernel] = []
         self._timing_lock = threading.Lock()
-        super().__init__(
-            _document=wire.document(bases, self._lines, launch),
-            _patches=[wire.patch(workspace) for workspace in self._workspaces],
-        )
+        super().__init__(_patches=[wire.patch(workspace) for workspace in self._workspaces])
+        # Sent second, so that the browser loads its widget code while this is put together.
+        self._document = wire.document(bases, self._lines, launch)
         for workspace in self._workspaces:
             workspace.subscribe(self._show_patches)
         self.on_msg(lambda _, intent, __: self._reporting_errors(lambda: self._obey(**intent)))
@@ -61,6 +59,8 @@ class KernelView(anywidget.AnyWidget):
         # second one, which the style sheet hides while the widget is live.
         data, metadata = self._repr_mimebundle_() or ({}, {})
         display({**data, "text/plain": repr(self)}, metadata=metadata, raw=True)
+        from explorer.present.pages import preview  # while the browser is already drawing
+
         page = preview([each._code for each in self._kernels()], self._lines, self._launch)
         display({"text/html": page}, raw=True)
 

@@ -1,6 +1,7 @@
-"""What Python sends the browser. static/wire.js reads it. Columns travel as binary buffers."""
+"""What Python sends the browser. static/wire.js reads it."""
 
 import json
+import zlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,11 +21,11 @@ from explorer.sass.nvdisasm import UNDISCLOSED
 Message = dict[str, Any]
 
 
-def document(kernels: Sequence[BaseCode], lines: Lines, launch: Launch | None) -> Message:
-    """All that a patch cannot change. It is sent once."""
-    return {
+def document(kernels: Sequence[BaseCode], lines: Lines, launch: Launch | None) -> bytes:
+    """All that a patch cannot change, sent once. As plain JSON, 40,000 rows would be 3 MB."""
+    content = {
         "sides": [_side(kernel, launch) for kernel in kernels],
-        "lines": _int32(lines.T),
+        "lines": lines.T.tolist(),
         "fields": FIELDS,
         "drainCycles": DRAIN_CYCLES,
         "tokenPattern": style.TOKEN_PATTERN.replace("?P<", "?<"),
@@ -33,14 +34,16 @@ def document(kernels: Sequence[BaseCode], lines: Lines, launch: Launch | None) -
         "stallColours": [style.stall_colour(stall) for stall in range(MAX_STALL + 1)],
         "patchColour": style.PATCH_COLOUR,
     }
+    return zlib.compress(json.dumps(content, separators=(",", ":")).encode(), level=1)
 
 
 def patch(workspace: Workspace) -> Message:
+    """Nothing here is a list, as ipywidgets would search each item of one for buffers."""
     code = workspace.kernel._code
     return {
         "rows": _int32(code.patch.rows),
         "controls": _int32(code.patch.controls),
-        "texts": _json(list(code.changed_texts().items())),
+        "texts": json.dumps(list(code.changed_texts().items())),
         "canUndo": workspace.can_undo,
         "canRedo": workspace.can_redo,
     }
@@ -85,18 +88,13 @@ def _side(kernel: BaseCode, launch: Launch | None) -> Message:
     return {
         "header": top._asdict()
         | {"facts": [fact._asdict() for fact in top.facts], "occupancy": top.occupancy._asdict()},
-        "texts": "\n".join(kernel.texts).encode(),
-        "controls": _int32(kernel.controls),
-        "jumps": _json(list(kernel.jumps.items())),
-        "remarks": _json([(offset // INSTRUCTION_BYTES, text) for offset, text in remarks]),
-        "places": _json([(place.label, *place) for place in kernel.source.places]),
-        "placeOfRow": _int32(kernel.source.place_of_row),
+        "texts": kernel.texts,
+        "controls": kernel.controls.tolist(),
+        "jumps": list(kernel.jumps.items()),
+        "remarks": [(offset // INSTRUCTION_BYTES, text) for offset, text in remarks],
+        "places": kernel.source.places,
+        "placeOfRow": kernel.source.place_of_row.tolist(),
     }
-
-
-def _json(value: Any) -> bytes:
-    """ipywidgets walks every list that it sends, looking for buffers, which is slow for long ones."""
-    return json.dumps(value).encode()
 
 
 def _int32(values: Any) -> bytes:

@@ -67,7 +67,8 @@ def test_lanes_and_tokens_show_what_the_table_holds(show):
             """view => Object.fromEntries([...view.querySelectorAll("[data-row]")].map(row => [
               row.dataset.row,
               [[...row.querySelectorAll(".cx-lane")].map(lane => lane.textContent),
-               [...row.querySelectorAll(".cx-token")].map(t => [t.classList[1], t.textContent])]]))"""
+               [...row.querySelectorAll(".cx-token")].map(t => [t.classList[1], t.textContent])],
+            ]))"""
         )
     for index, row in kernel.table().fillna({"write_barrier": -1, "read_barrier": -1}).iterrows():
         lanes = [

@@ -9,6 +9,7 @@ import { messages } from "./messages.js";
 import { Store } from "./store.js";
 import { timing } from "./timing.js";
 import { toolbar } from "./toolbar.js";
+import { readDocument } from "./wire.js";
 
 function setColours(root, { tokenColours, boardColours, patchColour }) {
   const boards = boardColours.map((colour, board) => [`board-${board}`, colour]);
@@ -17,8 +18,8 @@ function setColours(root, { tokenColours, boardColours, patchColour }) {
   }
 }
 
-export function render({ model, el }) {
-  const store = new Store(model);
+export async function render({ model, el }) {
+  const store = new Store(model, await readDocument(model.get("_document")));
   const listing = new Listing(store);
   const root = h(
     `div.cx-live${store.paired ? ".cx-paired" : ""}`,

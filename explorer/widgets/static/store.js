@@ -3,9 +3,9 @@ import { clamp } from "./dom.js";
 import { GAP, readSides } from "./wire.js";
 
 export class Store {
-  constructor(model) {
+  constructor(model, document) {
     this.model = model;
-    this.document = model.get("_document");
+    this.document = document;
     this.tokens = new RegExp(this.document.tokenPattern, "g");
     this.sides = readSides(this.document);
     this.lines = this.sides[0].rowOfLine.length;

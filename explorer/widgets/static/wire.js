@@ -9,21 +9,20 @@ function int32(view) {
   return new Int32Array(view.buffer.slice(view.byteOffset, view.byteOffset + view.byteLength));
 }
 
-const string = (view) => new TextDecoder().decode(view);
-const json = (view) => JSON.parse(string(view));
-
 class Side {
   constructor(sent, rowOfLine, fields) {
     this.header = sent.header;
     this.fields = fields;
     this.rowOfLine = rowOfLine;
-    this.originalTexts = string(sent.texts).split("\n");
-    this.originalControls = int32(sent.controls);
+    this.originalTexts = sent.texts;
+    this.originalControls = Int32Array.from(sent.controls);
     this.length = this.originalControls.length;
-    this.jumps = new Map(json(sent.jumps));
-    this.remarks = new Map(json(sent.remarks));
-    this.places = json(sent.places).map(([label, file, , text, missing]) => ({ label, file, text, missing }));
-    this.placeOfRow = int32(sent.placeOfRow);
+    this.jumps = new Map(sent.jumps);
+    this.remarks = new Map(sent.remarks);
+    this.places = sent.places.map(([file, line, text, missing]) => {
+      return { label: `${file.split(/[\\/]/).at(-1)}:${line}`, file, text, missing };
+    });
+    this.placeOfRow = sent.placeOfRow;
     this.lineOfRow = new Int32Array(this.length);
     rowOfLine.forEach((row, line) => {
       if (row !== GAP) this.lineOfRow[row] = line;
@@ -34,7 +33,7 @@ class Side {
     this.patchedRows = int32(sent.rows);
     this.controls = this.originalControls.slice();
     int32(sent.controls).forEach((control, at) => (this.controls[this.patchedRows[at]] = control));
-    this.patchedTexts = new Map(json(sent.texts));
+    this.patchedTexts = new Map(JSON.parse(sent.texts));
     this.canUndo = sent.canUndo;
     this.canRedo = sent.canRedo;
   }
@@ -73,8 +72,11 @@ class Side {
   }
 }
 
-export function readSides(sent) {
-  const rows = int32(sent.lines);
-  const lines = rows.length / sent.sides.length;
-  return sent.sides.map((side, at) => new Side(side, rows.subarray(at * lines, (at + 1) * lines), sent.fields));
+export function readDocument(compressed) {
+  const stream = new Response(compressed).body.pipeThrough(new DecompressionStream("deflate"));
+  return new Response(stream).json();
+}
+
+export function readSides({ sides, lines, fields }) {
+  return sides.map((side, at) => new Side(side, lines[at], fields));
 }
