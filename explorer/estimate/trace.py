@@ -2,7 +2,7 @@
 
 import functools
 import struct
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from explorer.sass import syntax
 from explorer.sass.control import INSTRUCTION_BYTES
 
 ASSUMED_TRIPS = 8
-_MOST_RUNS = 300_000  # a few seconds' work
+_MOST_STEPS = 1_000_000  # branches and instructions run; a few seconds' work
 _ENDS = ("EXIT", "BPT", "KILL")
 _TRANSFERS = ("BRA", "BRX", "BRXU", "JMP", "JMX", "JMXU", "CALL", "RET", *_ENDS)
 _LONGEST_SLOW_PATH_CALL = 8  # rows, with the moves that set up its arguments
@@ -70,7 +70,10 @@ class _Walk:
         self._thread = thread
         self._parts = [syntax.parse(text) for text in kernel.texts]
         self._steering = self._instructions_that_steer()
-        self._loops = loops_of(kernel)
+        loops = loops_of(kernel)
+        self._loop_around = functools.cache(
+            lambda row: next((loop for loop in loops if loop.holds(row)), None)
+        )
         self._helpers = {helper.value // INSTRUCTION_BYTES for helper in kernel.entry.helpers}
         self._returns: list[int] = []
         self._trips: Counter[int] = Counter()
@@ -80,12 +83,14 @@ class _Walk:
         runs: list[Run] = []
         run_from = functools.cache(self._run_from)
         row: int | None = 0
+        steps = 0
         while row is not None and row < len(self._parts):
-            if len(runs) == _MOST_RUNS:
+            if steps > _MOST_STEPS:
                 self._guess(_CUT_SHORT, row)
                 break
             run, instructions = run_from(row)
             runs.append(run)
+            steps += 1 + len(instructions)
             for instruction in instructions:
                 self._thread.run(instruction)
             row = self._after(run.last)
@@ -108,12 +113,15 @@ class _Walk:
             if parts.opcode in _TRANSFERS
             for condition in self._conditions(row)
         }
-        waiting = {row: decode(parts) for row, parts in enumerate(self._parts)}
+        writers: dict[str, dict[int, Instruction]] = defaultdict(dict)
+        for row, instruction in enumerate(map(decode, self._parts)):
+            for name in instruction.writes():
+                writers[name][row] = instruction
         steering: dict[int, Instruction] = {}
-        while found := [row for row, each in waiting.items() if each.writes() & needed]:
-            for row in found:
-                steering[row] = waiting.pop(row)
-                needed |= steering[row].reads()
+        while needed:
+            for row, instruction in writers.pop(needed.pop(), {}).items():
+                steering[row] = instruction
+                needed |= instruction.reads()
         return steering
 
     def _run_from(self, first: int) -> tuple[Run, list[Instruction]]:
@@ -150,7 +158,7 @@ class _Walk:
             return self._guess_taken(row, target)
 
     def _guess_taken(self, row: int, target: int) -> bool:
-        loop = next((loop for loop in self._loops if loop.holds(row)), None)
+        loop = self._loop_around(row)
         if loop and loop.holds(target) != loop.holds(row + 1):
             self._guess(_GUESSED_TRIPS, row)
             self._trips[row] += 1

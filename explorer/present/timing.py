@@ -22,7 +22,12 @@ def cells(row: TimingRow) -> list[str]:
     else:
         remark = f"spread {row.spread:.1%}" + ("" if row.same_output else "; OUTPUT DIFFERS")
     time = f"{row.time_us:,.{3 if row.time_us < 100 else 2}f} µs {row.source}"
-    return [row.name, time, f"{row.ratio:.4f}×", remark]
+    return [_middle_cut(row.name), time, f"{row.ratio:.4f}×", remark]
+
+
+def _middle_cut(name: str) -> str:
+    """Mangled names run to thousands of characters, and "(patched)" is at the end."""
+    return name if len(name) <= 60 else f"{name[:40]}…{name[-19:]}"
 
 
 def title(rows: Sequence[TimingRow]) -> str:

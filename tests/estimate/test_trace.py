@@ -71,7 +71,7 @@ def test_a_loop_on_data_is_guessed_and_the_guess_is_stated(loops):
 
 
 def test_an_endless_loop_ends_with_a_warning(loops, monkeypatch):
-    monkeypatch.setattr(tracing, "_MOST_RUNS", 1000)
+    monkeypatch.setattr(tracing, "_MOST_STEPS", 1000)
     assert "cut short" in traced(loops.kernel("endless"), ex.Launch(1, 32, (OUT,))).warnings[0]
 
 
