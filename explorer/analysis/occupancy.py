@@ -56,8 +56,9 @@ def occupancy(
     limiters = tuple(name for name, limit in limits.items() if limit == blocks)
     reasons = {
         "warps": f"a block has at most {MAX_THREADS_PER_BLOCK} threads, not {threads}",
-        "registers": f"{registers} registers leave room for only "
-        f"{_warps_that_registers_allow(max(registers, 1)) * WARP_SIZE} threads, not {threads}",
+        "registers": f"{registers} registers leave room for only {room} threads, not {threads}"
+        if (room := _warps_that_registers_allow(max(registers, 1)) * WARP_SIZE)
+        else f"a thread has at most 255 registers, not {registers}",
         "shared": f"a block can have {sm.shared_kib * 1024 - reserved:,} bytes of shared memory, "
         f"not {shared:,}",
         "barriers": f"an SM has {sm.barriers} barriers, not {barriers}",

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from explorer.analysis.occupancy import kernel_occupancy
 from explorer.api.occupancy import Occupancy
-from explorer.binary.files import as_path, write_atomically
+from explorer.binary.files import write_atomically
 from explorer.errors import whole_number
 from explorer.model.code import Code
 from explorer.model.editing import checked_fields, edited
@@ -123,4 +123,4 @@ class Kernel:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the whole cubin. The file is replaced in one step, or not at all."""
-        write_atomically(as_path(path), self.cubin)
+        write_atomically(path, self.cubin)

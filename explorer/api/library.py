@@ -1,5 +1,6 @@
 """A set of kernels to choose from."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
@@ -57,7 +58,8 @@ class Library:
     def kernel(self, name: str | None = None, arch: str | None = None) -> Kernel:
         """Exactly one: the kernel of that name, or else the only one whose name contains it."""
         matches = self._matching(name, arch)
-        matches = [each for each in matches if name in (each.name, each.demangled)] or matches
+        exact = [each for each in matches if name in (each.name, each.demangled)]
+        matches = exact or [each for each in matches if _plain_name(each) == name] or matches
         if len(matches) == 1:
             return Kernel(Code(matches[0]))
         wanted = (f" matching {name!r}" if name else "") + (f" for {arch}" if arch else "")
@@ -97,6 +99,11 @@ class Library:
         return (
             f"{self._label}: {counted(len(self), 'kernel')}{f' for {targets}' if targets else ''}"
         )
+
+
+def _plain_name(kernel: BaseCode) -> str:
+    """`scale`, of `void scale<float>(float*)`."""
+    return re.split(r"[<(]", kernel.demangled.removeprefix("void "))[0]
 
 
 def _candidates(kernels: Sequence[BaseCode]) -> str:

@@ -11,7 +11,7 @@ from explorer.arch.devices import Device, card_named, default_card
 from explorer.errors import ExplorerError
 from explorer.estimate.model import estimate
 from explorer.gpu.client import NoGpuError, started_worker
-from explorer.gpu.protocol import Job, Variant
+from explorer.gpu.protocol import NO_DRIVER, Job, Variant
 from explorer.model.arguments import pack_arguments
 from explorer.model.code import Code
 from explorer.model.launch import Launch
@@ -28,8 +28,12 @@ _DIFFERENT_OUTPUT = (
     "as with floating-point atomics, that variant computes something else."
 )
 
-# Looking for a GPU takes a process, so an environment that has none is remembered, with the reason.
-_no_gpu: dict[tuple[str | None, ...], str] = {}
+_SEVERAL_CARDS = "The rows are for different cards, so their ratios compare the cards too."
+_LAUNCH_BOUND_US = 10
+_LAUNCH_BOUND = "A kernel this short measures mostly its launch. Give it more work."
+
+# Looking for a driver takes a process, so the library paths on which there is none are remembered.
+_paths_without_driver: set[str | None] = set()
 
 
 class Timings:
@@ -48,7 +52,7 @@ class Timings:
     def _repr_html_(self) -> str:
         from explorer.present.pages import card
 
-        cells = [present.cells(row) for row in self._rows]
+        cells = present.cells(self._rows)
         columns = ("kernel", "time", "ratio", "")
         return card(present.title(self._rows), columns, cells, self.notes, self.assumptions)
 
@@ -131,22 +135,25 @@ def _estimated(codes: dict[str, Code], launch: Launch, card: Device | None, *why
         for label, result in zip(codes, results, strict=True)
     ]
     notes = [*why, *dict.fromkeys(text for result in results for text in result.warnings)]
-    notes += [_UNVALIDATED, *([_UNCHECKED] if any(code.patch for code in codes.values()) else [])]
+    if len({row.device for row in rows}) > 1:
+        notes.append(_SEVERAL_CARDS)
+    notes += [_UNVALIDATED, *_cautions(codes, launch)]
     assumptions = dict.fromkeys(text for result in results for text in result.assumptions)
     return Timings(rows, notes, list(assumptions))
 
 
 def _measured(codes: dict[str, Code], launch: Launch, look_again: bool) -> Timings:
-    environment = tuple(map(os.environ.get, ("LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES")))
+    library_path = os.environ.get("LD_LIBRARY_PATH")
+    if library_path in _paths_without_driver and not look_again:
+        raise NoGpuError(NO_DRIVER)
+    _paths_without_driver.discard(library_path)
     variants = [_variant(label, code, launch) for label, code in codes.items()]
-    if environment in _no_gpu and not look_again:
-        raise NoGpuError(_no_gpu[environment])
-    _no_gpu.pop(environment, None)
     with started_worker() as worker:
         try:
             gpu = worker.gpu()
         except NoGpuError as reason:
-            _no_gpu[environment] = str(reason)
+            if str(reason) == NO_DRIVER:
+                _paths_without_driver.add(library_path)
             raise
         for code in codes.values():
             if not code.base.target.runs_on(gpu.target):
@@ -171,7 +178,18 @@ def _measured(codes: dict[str, Code], launch: Launch, look_again: bool) -> Timin
             )
         )
     notes = [] if all(row.same_output for row in rows) else [_DIFFERENT_OUTPUT]
+    if min(row.time_us for row in rows) < _LAUNCH_BOUND_US:
+        notes.append(_LAUNCH_BOUND)
+    notes += _cautions(codes, launch)
     return Timings(rows, notes, ["Launches run back to back, with a warm L2 cache."])
+
+
+def _cautions(codes: dict[str, Code], launch: Launch) -> list[str]:
+    """What holds for a measurement and an estimate alike."""
+    packings = (pack_arguments(code.base, launch) for code in codes.values())
+    guesses = dict.fromkeys(each.guessed for each in packings if each and each.guessed)
+    notes = [f"With no C++ types to go by, numbers went as {', '.join(each)}." for each in guesses]
+    return notes + ([_UNCHECKED] if any(code.patch for code in codes.values()) else [])
 
 
 def _variant(label: str, code: Code, launch: Launch) -> Variant:

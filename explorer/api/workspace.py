@@ -9,6 +9,7 @@ from explorer.api.kernel import Kernel
 
 class Workspace:
     def __init__(self, kernel: Kernel) -> None:
+        self.given = kernel
         self._history = [kernel]
         self._now = 0
         self._subscribers: list[Callable[[], None]] = []

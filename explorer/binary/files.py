@@ -29,8 +29,11 @@ def read_file(path: Path) -> bytes:
         raise ExplorerError(f"{path} cannot be read: {error.strerror}.") from None
 
 
-def write_atomically(path: Path, data: bytes) -> None:
-    """Leave `path` either as it was or with all of `data`, whatever happens meanwhile."""
+def write_atomically(destination: object, data: bytes) -> None:
+    """Leave a file either as it was or with all of `data`, whatever happens meanwhile."""
+    path = as_path(destination)
+    if str(destination).endswith("/"):
+        raise ExplorerError(f"{destination} is a folder's name. Give a file name to save to.")
     final = Path(os.path.realpath(path))  # write through a symbolic link, not over it
     draft = final.parent / f".{secrets.token_hex(8)}.tmp"
     try:

@@ -17,7 +17,7 @@ _WORD = 2**32 - 1
 _PREDICATE = re.compile(r"U?P[\dT]")
 _REGISTER = re.compile(r"(U?R)(\d+)")
 _CONSTANT = re.compile(r"c\[0x0\] ?\[(0x[0-9a-f]+|U?RZ)\]")
-_ZERO = re.compile(r"U?RZ|SRZ|SR_(TID|CTAID)\.[XYZ]|SR_LANEID")  # thread 0 of block 0
+_ZERO = re.compile(r"U?RZ|SRZ")
 _WIDE = {"64", "S64", "U64", "F64", "WIDE"}
 _UNSIGNED = {"U32", "U64"}
 _COMPARISONS = {name.upper(): getattr(operator, name) for name in "lt le gt ge eq ne".split()}  # noqa: SIM905
@@ -49,10 +49,10 @@ class Instruction(NamedTuple):
 
 
 class Thread:
-    def __init__(self, constants: dict[int, int]) -> None:
-        """`constants` holds the known bytes of constant bank 0."""
+    def __init__(self, constants: dict[int, int], special: dict[str, int]) -> None:
+        """`constants` has the known bytes of constant bank 0; `special`, SR_TID.X and its kin."""
         self._constants = constants
-        self._values: dict[str, int] = {"PT": 1, "UPT": 1}
+        self._values: dict[str, int] = {"PT": 1, "UPT": 1, **special}
 
     def run(self, instruction: Instruction) -> None:
         results: Sequence[int] = ()
@@ -108,7 +108,10 @@ def decode(parts: Parts) -> Instruction:
     words = _result_words(opcode, modifiers)
     results = tuple(_names(operand, words) for operand in operands[:count])
     if opcode in ("R2P", "UR2UP"):
-        results = (tuple(f"{opcode[3:] or 'P'}{number}" for number in range(7)),)
+        mask = int(operands[-1], 16) if operands[-1].startswith("0x") else 0xFF
+        results = (
+            tuple(f"{opcode.partition('2')[2]}{bit}" for bit in range(7) if mask >> bit & 1),
+        )
     return Instruction(parts.guard, compute, modifiers, operands[count:], results)
 
 

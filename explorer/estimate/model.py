@@ -21,7 +21,6 @@ from explorer.sass.control import Control
 
 _UNKNOWN_COST = Cost("unknown", 1, OTHER_RESULT_CYCLES)
 _ALWAYS_ASSUMED = (
-    "Every warp takes the path of thread 0 of block 0.",
     "Memory accesses are coalesced and free of bank conflicts, and local memory stays in L1.",
     "Reuse flags, register banks, waiting at block barriers and launch overhead are not modelled.",
 )
@@ -51,9 +50,7 @@ def estimate(code: Code, launch: Launch, device: Device) -> Estimate:
     resident_blocks = launchable(kernel, launch, device.target).blocks_per_sm
     arguments = pack_arguments(kernel, launch)
     path = trace(kernel, launch, arguments)
-    executed: Counter[int] = Counter()
-    for run, times in Counter(path.runs).items():
-        executed.update(dict.fromkeys(run.rows, times))
+    executed = path.executed
     parts = {row: syntax.parse(kernel.texts[row]) for row in executed}
     chip = timings(device.target)
 
@@ -62,7 +59,7 @@ def estimate(code: Code, launch: Launch, device: Device) -> Estimate:
 
     # Arrays that together fit in L2 stay there between launches. Others cross from DRAM once.
     requested = sum(cost.global_bytes * executed[row] for row, cost in costs_with(0).items())
-    footprint = sum(each.array.nbytes for each in arguments.arrays) if arguments else 0
+    footprint = sum(array.nbytes for array in arguments.allocations.values()) if arguments else 0
     warps = launch.blocks * launch.warps_per_block
     from_dram = min(requested, footprint / warps) if footprint > device.l2_bytes else 0
     costs = costs_with(round(chip.l2 + (chip.dram - chip.l2) * from_dram / max(requested, 1)))
@@ -82,6 +79,8 @@ def estimate(code: Code, launch: Launch, device: Device) -> Estimate:
     warnings = list(path.warnings)
     if unknown := sorted({parts[row].opcode for row in parts if costs[row] is _UNKNOWN_COST}):
         warnings.append(f"Only the stalls of {', '.join(unknown)} count: the time is too low.")
+    if missed := sum(row not in executed for row in code.patch.rows.tolist()):
+        warnings.append(f"Patched instructions off the traced path cost nothing ({missed:,} here).")
     if arguments is None:
         warnings.append("Argument values are unknown, so loop counts may be guesses.")
     cycles = full_waves * wave(resident_blocks) + wave(tail)

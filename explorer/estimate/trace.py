@@ -1,12 +1,13 @@
-"""The path that thread 0 of block 0 takes through a kernel. It stands for every warp's."""
+"""The path that one thread takes through a kernel. It stands for every warp's."""
 
 import functools
 import struct
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from explorer.analysis.loops import loops_of
+from explorer.arch.targets import WARP_SIZE
 from explorer.estimate.integers import Instruction, Thread, UnknownError, decode
 from explorer.model.arguments import POINTER_BYTES, Arguments
 from explorer.model.image import BaseCode
@@ -16,6 +17,7 @@ from explorer.sass.control import INSTRUCTION_BYTES
 
 ASSUMED_TRIPS = 8
 _MOST_STEPS = 1_000_000  # branches and instructions run; a few seconds' work
+_MOST_OF_A_KERNEL = 0.9
 _ENDS = ("EXIT", "BPT", "KILL")
 _TRANSFERS = ("BRA", "BRX", "BRXU", "JMP", "JMX", "JMXU", "CALL", "RET", *_ENDS)
 _LONGEST_SLOW_PATH_CALL = 8  # rows, with the moves that set up its arguments
@@ -41,6 +43,14 @@ class Trace:
     assumptions: tuple[str, ...]
     warnings: tuple[str, ...]
 
+    @functools.cached_property
+    def executed(self) -> Counter[int]:
+        """How often each row runs."""
+        counts: Counter[int] = Counter()
+        for run, times in Counter(self.runs).items():
+            counts.update(dict.fromkeys(run.rows, times))
+        return counts
+
 
 def trace(kernel: BaseCode, launch: Launch, arguments: Arguments | None) -> Trace:
     # The driver puts the block's and the grid's sizes at the start of bank 0, or from sm_100 just
@@ -55,13 +65,31 @@ def trace(kernel: BaseCode, launch: Launch, arguments: Arguments | None) -> Trac
         for position, offset in ((each.position, each.offset) for each in arguments.arrays):
             address = (position + 1) * _ARRAY_SPACING
             known.append((base + offset, address.to_bytes(POINTER_BYTES, "little")))
-    return _trace(kernel, tuple(known))
+    path = _trace(kernel, tuple(known), (0, 0, 0), (0, 0, 0), 0)
+    if len(path.executed) >= _MOST_OF_A_KERNEL * (len(kernel) - kernel.opcodes.count("NOP")):
+        return path
+    # The first thread lies on every boundary, and may skip the work that the others do.
+    x, y, z = (size // 2 for size in launch.block)
+    lane = (x + launch.block[0] * (y + launch.block[1] * z)) % WARP_SIZE
+    inner = _trace(kernel, tuple(known), (x, y, z), tuple(n // 2 for n in launch.grid), lane)
+    return max(path, inner, key=lambda each: each.executed.total())
 
 
 @functools.lru_cache(maxsize=8)  # a patch to control codes cannot change the path
-def _trace(kernel: BaseCode, known: tuple[tuple[int, bytes], ...]) -> Trace:
+def _trace(
+    kernel: BaseCode,
+    known: tuple[tuple[int, bytes], ...],
+    thread: tuple[int, ...],
+    block: tuple[int, ...],
+    lane: int,
+) -> Trace:
     constants = {at: byte for start, data in known for at, byte in enumerate(data, start)}
-    return _Walk(kernel, Thread(constants)).finish()
+    special = {"SR_LANEID": lane}
+    for axis, thread_index, block_index in zip("XYZ", thread, block, strict=True):
+        special |= {f"SR_TID.{axis}": thread_index, f"SR_CTAID.{axis}": block_index}
+    path = _Walk(kernel, Thread(constants, special)).finish()
+    which = f"Every warp takes the path of thread {thread} of block {block}."
+    return replace(path, assumptions=(*path.assumptions, which))
 
 
 class _Walk:

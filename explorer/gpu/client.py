@@ -10,7 +10,7 @@ import threading
 from collections.abc import Iterator
 
 from explorer.errors import ExplorerError
-from explorer.gpu.protocol import Failure, Gpu, Job, Measurement, Results, Running
+from explorer.gpu.protocol import Failure, Gpu, Job, Measurement, Results, Step
 
 TIMEOUT_VARIABLE = "CUBIN_EXPLORER_TIMEOUT"
 _DEFAULT_TIMEOUT_S = 30.0
@@ -44,18 +44,16 @@ class Worker:
         with contextlib.suppress(BrokenPipeError):  # `_next` reports the worker's end
             pickle.dump(job, self._process.stdin)
             self._process.stdin.flush()
-        what, timeout = "Setting up the arguments", _START_UP_TIMEOUT_S
+        step = Step("Setting up the arguments", "Check that they fit in the GPU's memory.")
+        timeout = _START_UP_TIMEOUT_S
         while True:
             match self._next(timeout):
-                case Running(label):
-                    what, timeout = f'Running "{label}"', step_timeout
+                case Step() as step:
+                    timeout = step_timeout
                 case Results(measurements):
                     return measurements
                 case Failure(message):
-                    raise ExplorerError(
-                        f"{what} on the GPU failed: {message}. "
-                        "Check the patch and the launch; the notebook is unharmed."
-                    )
+                    raise ExplorerError(f"{step.what} on the GPU failed: {message}. {step.advice}")
 
     def _next(self, timeout: float) -> object:
         try:

@@ -1,13 +1,15 @@
 """What the notebook's process and the worker say to each other, pickled over pipes.
 
-The worker starts with a `Gpu` or a `Failure`. To a `Job` it answers with a `Running` before each
-step that a bad kernel could hang, then `Results` or a `Failure`.
+The worker starts with a `Gpu` or a `Failure`. To a `Job` it answers with a `Step` before each
+thing that a bad kernel could hang, then `Results` or a `Failure`.
 """
 
 from dataclasses import dataclass
 
 from explorer.arch.targets import Target
 from explorer.model.arguments import Arguments
+
+NO_DRIVER = "no CUDA driver is installed"
 
 
 @dataclass(frozen=True)
@@ -33,8 +35,9 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Running:
-    label: str
+class Step:
+    what: str
+    advice: str  # should it fail
 
 
 @dataclass(frozen=True)

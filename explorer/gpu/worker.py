@@ -12,9 +12,12 @@ from typing import BinaryIO
 import numpy as np
 
 from explorer.errors import ExplorerError
-from explorer.gpu.protocol import Failure, Job, Measurement, Results, Running
+from explorer.gpu.protocol import NO_DRIVER, Failure, Job, Measurement, Results, Step, Variant
 from explorer.model.launch import Buffer
 
+_LOADING_ADVICE = (
+    "The driver must be as new as the CUDA that built the cubin, which must be linked."
+)
 _SAMPLE_US = 2000  # long against the half-microsecond resolution of events
 _MOST_LAUNCHES_PER_SAMPLE = 200
 _WARM_UP_US = 200_000  # for clocks to rise
@@ -27,17 +30,18 @@ def measure(job: Job, send: Callable[[object], None]) -> Results:
 
     context = Context()
     arrays = {
-        each.position: each.array.contents(seed=each.position)
-        if isinstance(each.array, Buffer)
-        else np.ascontiguousarray(each.array)
-        for each in job.variants[0].arguments.arrays
+        position: array.contents(position)
+        if isinstance(array, Buffer)
+        else np.ascontiguousarray(array)
+        for position, array in job.variants[0].arguments.allocations.items()
     }
     addresses = {position: context.allocate(array.nbytes) for position, array in arrays.items()}
 
     launchers, digests = [], []
     for variant in job.variants:
-        send(Running(variant.label))
+        send(Step(f'Loading "{variant.label}"', _LOADING_ADVICE))
         launchers.append(context.launcher(variant, job, addresses))
+        send(_running(variant))
         for position, array in arrays.items():
             context.upload(addresses[position], array)
         context.time_us(launchers[-1], 1)
@@ -50,7 +54,7 @@ def measure(job: Job, send: Callable[[object], None]) -> Results:
         # Variants take turns, so that a drifting clock moves them all alike.
         times = []
         for variant, launcher in zip(job.variants, launchers, strict=True):
-            send(Running(variant.label))
+            send(_running(variant))
             times.append(context.time_us(launcher, launches))
         return times
 
@@ -62,6 +66,10 @@ def measure(job: Job, send: Callable[[object], None]) -> Results:
     count = _within(_MEASURING_US / round_us, _FEWEST_ROUNDS, _MOST_ROUNDS)
     samples = zip(*(one_round(launches) for _ in range(count)), strict=True)
     return Results(tuple(map(Measurement, samples, digests)))
+
+
+def _running(variant: Variant) -> Step:
+    return Step(f'Running "{variant.label}"', "Check the patch and the launch.")
 
 
 def _within(value: float, least: int, most: int) -> int:
@@ -96,11 +104,7 @@ def main() -> None:
         send(Failure(str(error)))
     except Exception as error:  # the bindings report a missing driver in several ways
         missing = type(error).__name__ == "DynamicLibNotFoundError" or "libcuda" in str(error)
-        send(
-            Failure(
-                "no CUDA driver is installed" if missing else f"{type(error).__name__}: {error}"
-            )
-        )
+        send(Failure(NO_DRIVER if missing else f"{type(error).__name__}: {error}"))
     os._exit(0)  # a normal exit would wait for the lock on stdin, which the other thread holds
 
 

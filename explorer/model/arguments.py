@@ -1,6 +1,7 @@
 """Packing a launch's arguments by the kernel's own parameter layout."""
 
 import re
+import struct
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,13 +14,14 @@ from explorer.model.launch import Buffer, Launch
 
 POINTER_BYTES = 8
 
+_FLOAT_FORMATS = {2: "<e", 4: "<f", 8: "<d"}
 _FLOAT_TYPE = re.compile(r"float|double|__half")
 _INTEGER_TYPE = re.compile(r"((un)?signed|char|short|int|long|bool|__int128| )+")
 
 
 @dataclass(frozen=True)
 class ArrayArgument:
-    position: int
+    position: int  # among the arguments; of its first use, if one numpy array is given twice
     offset: int  # where its device address belongs
     array: Buffer | NDArray[Any]
 
@@ -29,6 +31,11 @@ class Arguments:
     packed: bytes  # with zeros in place of the arrays' addresses
     offsets: tuple[int, ...]  # of each argument
     arrays: tuple[ArrayArgument, ...]
+    guessed: tuple[str, ...]  # each number that was packed by its Python type, such as "int32 7"
+
+    @property
+    def allocations(self) -> dict[int, Buffer | NDArray[Any]]:
+        return {each.position: each.array for each in self.arrays}
 
 
 def pack_arguments(kernel: BaseCode, launch: Launch) -> Arguments | None:
@@ -45,17 +52,24 @@ def pack_arguments(kernel: BaseCode, launch: Launch) -> Arguments | None:
     if len(types) != len(params):
         types = [""] * len(params)
     packed = bytearray(kernel.entry.param_bytes)
-    arrays = []
+    arrays, guessed = [], []
+    first_use: dict[int, int] = {}
     for position, (value, (offset, size)) in enumerate(zip(launch.args, params, strict=True)):
         try:
             if isinstance(value, Buffer | np.ndarray):
                 _check_array(value, size, types[position])
-                arrays.append(ArrayArgument(position, offset, value))
+                shared = isinstance(value, np.ndarray)  # a Buffer is only a description
+                first = first_use.setdefault(id(value), position) if shared else position
+                arrays.append(ArrayArgument(first, offset, value))
             else:
                 packed[offset : offset + size] = _scalar_bytes(value, size, types[position])
+                if not _kind(types[position]) and not isinstance(value, np.void):
+                    kind = "float" if isinstance(value, float | np.floating) else "int"
+                    guessed.append(f"{kind}{8 * size} {value}")
         except ExplorerError as error:
             raise ExplorerError(f"args[{position}] of {name} {error}") from None
-    return Arguments(bytes(packed), tuple(param.offset for param in params), tuple(arrays))
+    offsets = tuple(param.offset for param in params)
+    return Arguments(bytes(packed), offsets, tuple(arrays), tuple(guessed))
 
 
 def parameter_types(demangled: str) -> list[str]:
@@ -91,22 +105,24 @@ def _scalar_bytes(value: Any, size: int, type_name: str) -> bytes:
         if not (isinstance(value, int) and value == 0):
             raise ExplorerError(f"is {type_name}. Pass an array, an ex.Buffer, or 0 for null.")
         return bytes(size)
+    if isinstance(value, np.integer | np.floating | np.bool_):
+        value = value.item()
     if isinstance(value, np.generic):
-        if kind and isinstance(value, np.integer | np.floating | np.bool_):
-            value = value.item()
-        elif value.nbytes == size:
-            return value.tobytes()
-        else:
+        if value.nbytes != size:
             raise ExplorerError(f"takes {size} bytes, and a {value.dtype} has {value.nbytes}.")
-    if kind == "f" or (isinstance(value, float) and not kind):
-        if size not in (2, 4, 8):
-            raise ExplorerError(f"takes {size} bytes, which no float has. Pass a numpy scalar.")
-        return np.array(value, f"<f{size}").tobytes()
-    if isinstance(value, float):
+        return value.tobytes()
+    is_float = kind == "f" or (isinstance(value, float) and not kind)
+    if size not in (_FLOAT_FORMATS if is_float else (1, 2, 4, 8)) and kind != "i":
+        raise ExplorerError(f"takes {size} bytes. Pass a numpy structured scalar of that size.")
+    if isinstance(value, float) and not is_float:
         raise ExplorerError(f"is {type_name}, and {value!r} is not an integer.")
-    if not -(2 ** (8 * size - 1)) <= value < 2 ** (8 * size):
-        raise ExplorerError(f"takes {size} bytes, too few for {value}.")
-    return int(value).to_bytes(size, "little", signed=value < 0)
+    try:
+        if is_float:
+            return struct.pack(_FLOAT_FORMATS[size], float(value))
+        signed = value < 0 or (kind == "i" and "unsigned" not in type_name)
+        return int(value).to_bytes(size, "little", signed=signed)
+    except OverflowError:
+        raise ExplorerError(f"is {type_name or f'{size} bytes'}, too small for {value}.") from None
 
 
 def _kind(type_name: str) -> str:

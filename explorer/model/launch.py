@@ -35,7 +35,10 @@ class Buffer:
         except (TypeError, ValueError):
             element = np.dtype(object)
         if element.hasobject or not element.itemsize:
-            raise ExplorerError(f'A Buffer needs a numpy dtype such as "float32", not {dtype!r}.')
+            raise ExplorerError(
+                f'A Buffer needs a numpy dtype such as "float32", not {dtype!r}. '
+                "For a type that numpy lacks, use one of the same size."
+            )
         object.__setattr__(self, "shape", shape)
         object.__setattr__(self, "dtype", element)
 

@@ -7,7 +7,7 @@ from explorer.model.code import Code
 from explorer.sass.control import INSTRUCTION_BYTES, Control
 
 
-def as_python(code: Code, variable: str = "kernel") -> str:
+def as_python(code: Code, variable: str) -> str:
     """Statements that turn `variable`, the kernel as compiled, into the patched one."""
     offsets_by_edit: dict[str, list[int]] = {}
     for offset, before, after in code.changes():

@@ -15,14 +15,19 @@ class TimingRow(NamedTuple):
     same_output: bool | None = None  # measured: bit for bit, as the first row's
 
 
-def cells(row: TimingRow) -> list[str]:
-    """The name, time, ratio and a remark."""
+def cells(rows: Sequence[TimingRow]) -> list[list[str]]:
+    """Each row's name, time, ratio and a remark."""
+    several_cards = len({row.device for row in rows}) > 1
+    return [_cells(row, f" on {row.device}" if several_cards else "") for row in rows]
+
+
+def _cells(row: TimingRow, card: str) -> list[str]:
     if row.source == "estimated":
         remark = f"one warp alone: {row.warp_cycles:,} cycles, estimated"
     else:
         remark = f"spread {row.spread:.1%}" + ("" if row.same_output else "; OUTPUT DIFFERS")
     time = f"{row.time_us:,.{3 if row.time_us < 100 else 2}f} µs {row.source}"
-    return [_middle_cut(row.name), time, f"{row.ratio:.4f}×", remark]
+    return [_middle_cut(row.name) + card, time, f"{row.ratio:.4f}×", remark]
 
 
 def _middle_cut(name: str) -> str:
@@ -38,7 +43,7 @@ def title(rows: Sequence[TimingRow]) -> str:
 
 
 def as_text(rows: Sequence[TimingRow]) -> str:
-    table = [cells(row) for row in rows]
+    table = cells(rows)
     names, times = (max(len(line[at]) for line in table) for at in (0, 1))
     lines = [f"  {a:<{names}}  {b:>{times}}  {c}  {d}" for a, b, c, d in table]
     return "\n".join([title(rows), *lines])
@@ -52,7 +57,7 @@ def as_figure(rows: Sequence[TimingRow]) -> Any:
     bars = go.Bar(
         x=[row.time_us for row in rows],
         y=[escape(row.name) for row in rows],
-        text=["  ".join(cells(row)[1:3]) for row in rows],
+        text=["  ".join(line[1:3]) for line in cells(rows)],
         orientation="h",
         hoverinfo="y+text",
         marker={"color": "#2b6fdb", "pattern_shape": "/" if rows[0].source == "estimated" else ""},

@@ -34,4 +34,6 @@ def explore(
 def _one_kernel(source: Kernel | Library | Source) -> Kernel:
     if isinstance(source, Kernel):
         return source
+    if isinstance(source, list | tuple):
+        raise ExplorerError("Give one kernel, or two as ex.explore(a, b), and not a list.")
     return (source if isinstance(source, Library) else load(source)).kernel()

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import anywidget
 import traitlets
@@ -23,6 +23,8 @@ from explorer.present.words import kernel_line
 from explorer.widgets import assets, wire
 from explorer.widgets.edits import with_edit
 
+_Reply: TypeAlias = Callable[[str, object], None]
+_SLOW_INTENTS = ("time", "settable")  # these must not hold up edits
 _NO_LAUNCH = "This is one block. Pass launch=ex.Launch(...) to ex.explore to time a real launch."
 
 
@@ -49,7 +51,7 @@ class KernelView(anywidget.AnyWidget):
         self._document = wire.document(bases, self._lines, launch)
         for workspace in self._workspaces:
             workspace.subscribe(self._show_patches)
-        self.on_msg(lambda _, intent, __: self._reporting_errors(lambda: self._obey(**intent)))
+        self.on_msg(lambda _, message, __: self._receive(**message))
 
     def __repr__(self) -> str:
         return f"<KernelView {' | '.join(kernel_line(each._code) for each in self._kernels())}>"
@@ -94,7 +96,7 @@ class KernelView(anywidget.AnyWidget):
 
     def as_python(self) -> str:
         """Statements that make this patch of a variable called `kernel`."""
-        return as_python(self.kernel._code)
+        return self._as_python(0)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         self.kernel.save(path)
@@ -129,7 +131,28 @@ class KernelView(anywidget.AnyWidget):
             state |= wire.timings(self._timings) | {"stale": self._timed != self._kernels()}
         self._timing = state
 
-    def _obey(self, intent: str, side: int = 0, **details: Any) -> None:
+    def _receive(self, asker: str, intent: str, side: int = 0, **details: Any) -> None:
+        """One widget can show in several outputs, so each reply names the one that asked."""
+
+        def reply(kind: str, detail: object = None) -> None:
+            self.send({"asker": asker, "reply": kind, "detail": detail})
+
+        def obey() -> None:
+            # An exception in a widget's handler would show nowhere.
+            try:
+                self._obey(intent, side, reply, details)
+            except ExplorerError as error:
+                reply("error", str(error))
+            except Exception as error:
+                reply("error", f"Internal error: {error!r}")
+
+        if intent in _SLOW_INTENTS:
+            threading.Thread(target=obey, daemon=True).start()
+        else:
+            obey()
+        reply("heard")
+
+    def _obey(self, intent: str, side: int, reply: _Reply, details: dict[str, Any]) -> None:
         workspace = self._workspaces[side]
         match intent:
             case "edit":
@@ -137,23 +160,25 @@ class KernelView(anywidget.AnyWidget):
             case "undo" | "redo" | "reset":
                 getattr(workspace, intent)()
             case "python":
-                self.send({"reply": "python", "text": as_python(workspace.kernel._code)})
+                reply("python", self._as_python(side))
             case "save":
-                self._save_for_browser(workspace.kernel, **details)
+                file = as_path(details["path"])
+                if file.is_file() and not details["replace"]:
+                    reply("exists", {"path": details["path"], "side": side})
+                else:
+                    workspace.kernel.save(details["path"])
+                    reply("saved", str(file.absolute()))
             case "time":
-                self._in_background(self._time_for_browser)
+                self._time_for_browser()
             case "settable":
-                self._in_background(self._show_settable)
+                self._settable = [wire.settable(kernel._code.base) for kernel in self._kernels()]
             case _:
                 raise ExplorerError(f"There is no intent called {intent!r}.")
 
-    def _save_for_browser(self, kernel: Kernel, path: str, replace: bool) -> None:
-        file = as_path(path)
-        if file.is_file() and not replace:
-            self.send({"reply": "exists", "text": path})
-            return
-        kernel.save(file)
-        self.send({"reply": "saved", "text": str(file.absolute())})
+    def _as_python(self, side: int) -> str:
+        workspace, variable = self._workspaces[side], ("kernel", "other")[side]
+        start = f"{variable} = {variable}.original\n" if workspace.given._code.patch else ""
+        return start + as_python(workspace.kernel._code, variable)
 
     def _time_for_browser(self) -> None:
         if not self._timing_lock.acquire(blocking=False):
@@ -164,18 +189,3 @@ class KernelView(anywidget.AnyWidget):
         finally:
             self._timing_lock.release()
             self._show_timing()
-
-    def _show_settable(self) -> None:
-        self._settable = [wire.settable(kernel._code.base) for kernel in self._kernels()]
-
-    def _in_background(self, job: Callable[[], None]) -> None:
-        threading.Thread(target=self._reporting_errors, args=(job,), daemon=True).start()
-
-    def _reporting_errors(self, job: Callable[[], None]) -> None:
-        """An exception in a widget's handler would show nowhere."""
-        try:
-            job()
-        except ExplorerError as error:
-            self.send({"reply": "error", "text": str(error)})
-        except Exception as error:
-            self.send({"reply": "error", "text": f"Internal error: {error!r}"})

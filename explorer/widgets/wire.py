@@ -66,7 +66,8 @@ def timings(result: Timings) -> Message:
         "title": timing.title(result._rows),
         "source": result._rows[0].source,
         "rows": [
-            {"cells": timing.cells(row), "share": row.time_us / longest} for row in result._rows
+            {"cells": cells, "share": row.time_us / longest}
+            for row, cells in zip(result._rows, timing.cells(result._rows), strict=True)
         ],
         "notes": result.notes,
         "assumptions": result.assumptions,

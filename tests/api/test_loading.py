@@ -77,6 +77,8 @@ def test_an_exact_name_beats_longer_ones(compile_case):
     library = ex.load(compile_case("signatures.cu", "sm_86")[0])
     assert len(library.kernels("f")) > 1
     assert library.kernel("f").name == "f"
+    assert len(library.kernels("scale")) == 2
+    assert library.kernel("scale").demangled == "scale(float*, float, unsigned long long)"
 
 
 @pytest.mark.parametrize(

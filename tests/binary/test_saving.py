@@ -40,6 +40,7 @@ def test_a_failed_save_leaves_everything_as_it_was(saxpy, tmp_path, monkeypatch,
     [
         ("no/such.cubin", "folder no does not exist"),
         (".", "is a folder"),
+        ("new/", "is a folder"),
         ("", "not a path"),
         (None, "not a path"),
         ("x" * 300, "cannot be written"),

@@ -217,6 +217,41 @@ def test_two_kernels_line_up_scroll_together_and_patch_apart(show, notebook):
     assert notebook.evaluate("view.other != sgemm == view.other.original") == "True"
 
 
+def test_save_keeps_to_the_side_that_it_was_opened_for(show, saxpy):
+    view = show("ex.explore(saxpy, sgemm)")
+    view.get_by_role("button", name="Save…").click()
+    view.get_by_label("File to save to").fill("left.cubin")
+    view.locator('[data-side="1"] .cx-text').first.click()
+    view.get_by_role("button", name="Save", exact=True).click()
+    expect(view.locator(".cx-message")).to_contain_text("Saved ")
+    path = view.locator(".cx-message-body").inner_text().removeprefix("Saved ")
+    assert ex.load(path).kernel() == saxpy
+
+
+def test_two_kernels_stay_readable_beside_the_file_browser(show, notebook):
+    notebook.command("filebrowser:activate")
+    view = show('ex.explore(ex.sample("sgemm", "sm_90").kernel("sgemm_registers"), sgemm)')
+    go_to(view, 0x1000)
+    cut = view.locator(".cx-window .cx-text").evaluate_all(
+        "texts => texts.filter(text => text.scrollWidth > text.clientWidth).length"
+    )
+    width = view.bounding_box()["width"]
+    notebook.command("application:toggle-left-area")
+    assert (cut, width < 900) == (0, True)
+
+
+def test_typing_a_two_digit_stall(show, notebook):
+    view = show("ex.explore(saxpy)")
+    stall = view.locator(".cx-cursor .cx-stall")
+    press(view, "1", "5")  # refused, as this row does not yield
+    expect(view.locator(".cx-message")).to_contain_text("cannot have stall 15")
+    expect(stall).to_have_text("2")
+    press(view, "1", "1")
+    expect(stall).to_have_text("11")
+    press(view, "1")
+    expect(stall).to_have_text("1")
+
+
 def test_only_real_differences_are_marked(show):
     view = show("ex.explore(saxpy, saxpy.patch(0x30, stall=9))")
     expect(view.locator(".cx-window .cx-signs")).to_have_text("•")
@@ -245,3 +280,14 @@ def test_both_themes_are_followed_live(show, notebook):
     assert brightness("backgroundColor") < 50 < 200 < brightness("color")
     notebook.use_theme("light")
     assert brightness("color") < 50 < 200 < brightness("backgroundColor")
+
+
+def test_a_view_that_python_has_lost_says_so(lab):
+    notebook = lab.open_cells('import explorer as ex; ex.explore(ex.sample("saxpy", "sm_86"))')
+    notebook.run_all()
+    view = notebook.page.locator(".cx-live")
+    view.locator('[data-row="0"]').click()
+    notebook.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+    view.get_by_label("Stall 9").click()
+    expect(view.locator(".cx-message")).to_contain_text("run its cell again")
+    notebook.close()

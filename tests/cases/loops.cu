@@ -15,6 +15,10 @@ extern "C" __global__ void halving(volatile int *out, int n) {
 extern "C" __global__ void between(volatile int *out, int n) {
   for (volatile int *end = out + n; out != end; ++out) *out = 1;
 }
+extern "C" __global__ void interior(volatile int *out, int n) {
+  if (threadIdx.x == 0 || blockIdx.x == 0) return;
+  for (int i = 0; i < n; ++i) *out = i;
+}
 
 // The launch says nothing about these two.
 extern "C" __global__ void chase(volatile int *next) {

@@ -73,6 +73,8 @@ def test_exactly_the_patched_bytes_run_in_another_process(logged, variants, tmp_
         table[["source", "device", "same_output"]].to_numpy().tolist()
         == [["measured", "Stand-in", True]] * 2
     )
+    assert "not checked for hazards" in repr(result)
+    assert "int32 4, float32 0.5" in repr(result)
     assert "estimate" not in (repr(result) + result._repr_html_()).lower()
 
 
@@ -130,6 +132,8 @@ def test_a_gpu_of_another_target_gives_an_estimate_unless_one_insists(logged):
 def test_a_driver_without_a_device(logged, saxpy, monkeypatch):
     monkeypatch.setenv("STAND_IN_TROUBLE", "no-device")
     assert "CUDA_ERROR_NO_DEVICE" in repr(ex.time(saxpy, saxpy_launch()))
+    monkeypatch.delenv("STAND_IN_TROUBLE")
+    assert ex.time(saxpy, saxpy_launch()).table().source[0] == "measured"
 
 
 def test_an_impossible_launch_never_reaches_the_driver(logged, saxpy):

@@ -50,7 +50,8 @@ def test_a_stall_costs_its_cycles_once_for_each_trip(sgemm, launch):
 
 def test_padding_costs_nothing(sgemm, launch):
     patched = sgemm.patch(len(sgemm.code) - 16, stall=3)
-    assert estimated(patched, launch) == estimated(sgemm, launch)
+    assert estimated(patched, launch).cycles == estimated(sgemm, launch).cycles
+    assert "off the traced path" in estimated(patched, launch).warnings[0]
 
 
 def test_a_wait_costs_the_latency_of_what_it_waits_for(saxpy):

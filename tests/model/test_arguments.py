@@ -38,7 +38,24 @@ def test_a_signature_decides_how_a_number_is_packed(library, two):
 
 
 def test_without_a_signature_the_python_type_decides(saxpy):
-    assert packed(saxpy, 2, 2.0, ARRAY, ARRAY).packed[:8] == struct.pack("if", 2, 2.0)
+    arguments = packed(saxpy, np.int64(2), np.float64(2), ARRAY, ARRAY)
+    assert arguments.packed[:8] == struct.pack("if", 2, 2.0)
+    assert arguments.guessed == ("int32 2", "float32 2.0")
+
+
+def test_an_array_given_twice_is_one_allocation_and_a_buffer_is_two(saxpy):
+    array = np.zeros(4)
+    assert len(packed(saxpy, 4, 2.0, array, array).allocations) == 1
+    assert len(packed(saxpy, 4, 2.0, ARRAY, ARRAY).allocations) == 2
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [((1, 5, ARRAY, 1), "takes 24 bytes"), ((1, np.void(24), ARRAY, 2**15), "short")],
+)
+def test_numbers_that_a_declared_type_cannot_hold(library, args, message):
+    with pytest.raises(ex.ExplorerError, match=message):
+        packed(library.kernel("mixed"), *args)
 
 
 def test_signatures_with_commas_and_brackets_inside(library):
@@ -65,7 +82,9 @@ def test_a_c_name_is_not_demangled(library):
         ((ARRAY, 1.0, ARRAY), r"args\[2\].*not an array"),
         ((5, 1.0, 1), r"args\[0\].*is float\*"),
         ((ARRAY, 1.0, 1.5), "not an integer"),
-        ((ARRAY, 1.0, 2**64), "too few"),
+        ((ARRAY, 1.0, 2**64), "too small"),
+        ((ARRAY, 1e300, 1), "is float, too small"),
+        ((ARRAY, 10**400, 1), "is float, too small"),
         (([1.0], 1.0, 1), "is a list"),
         ((np.array([None]), 1.0, 1), "Python objects"),
     ],

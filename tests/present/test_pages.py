@@ -61,13 +61,13 @@ def test_copied_python_remakes_the_patch(sgemm):
         .patch(load, write_barrier=None, read_barrier=4)
     )
     variables = {"kernel": sgemm}
-    exec(as_python(patched._code), variables)
+    exec(as_python(patched._code, "kernel"), variables)
     assert variables["kernel"] == patched
 
 
 def test_copied_python_is_short(saxpy):
     patched = saxpy.patch([0x10, 0x20, 0x30], stall=9).patch(0x60, stall=7)
-    assert as_python(patched._code).splitlines() == [
+    assert as_python(patched._code, "kernel").splitlines() == [
         "kernel = kernel.patch(range(0x0010, 0x0040, 16), stall=9)",
         "kernel = kernel.patch(0x0060, stall=7)",
     ]

@@ -10,13 +10,13 @@ from tests.support import first
 def view(saxpy, monkeypatch):
     view = ex.explore(saxpy)
     view.replies = []
-    monkeypatch.setattr(view, "send", view.replies.append)
+    monkeypatch.setattr(view, "send", lambda it: it["reply"] == "heard" or view.replies.append(it))
     yield view
     view.close()
 
 
 def tell(view, intent, **details):
-    view._handle_custom_msg({"intent": intent, **details}, [])
+    view._handle_custom_msg({"asker": "test", "intent": intent, **details}, [])
 
 
 def test_undo_redo_and_reset(view, saxpy):
@@ -41,7 +41,7 @@ def test_undo_redo_and_reset(view, saxpy):
 
 def test_a_kernel_patched_beforehand_is_compared_with_the_compilers(saxpy):
     view = ex.explore(saxpy.patch(0, stall=9))
-    assert view.as_python() == "kernel = kernel.patch(0x0000, stall=9)"
+    assert view.as_python() == "kernel = kernel.original\nkernel = kernel.patch(0x0000, stall=9)"
     assert view.time().table().name.tolist() == ["original", "patched"]
     assert "one block" in view.timings.notes[0]
 
@@ -66,7 +66,7 @@ def test_a_refused_range_changes_nothing_and_the_reason_is_shown(view, saxpy):
     )
     assert view.kernel == saxpy
     assert view.replies[0]["reply"] == "error"
-    assert "EXIT at 0x0050 cannot set a write barrier" in view.replies[0]["text"]
+    assert "EXIT at 0x0050 cannot set a write barrier" in view.replies[0]["detail"]
 
 
 def test_the_save_button_asks_before_it_replaces_a_file(view, saxpy, tmp_path):
@@ -85,6 +85,8 @@ def test_each_side_has_its_own_patch(saxpy):
     tell(view, "edit", side=1, first=0, last=0, field="stall", how="set", value=9)
     assert (view.kernel, view.other) == (saxpy, right.kernel().patch(0, stall=9))
     assert view.time().table().name.tolist() == ["left original", "right original", "right patched"]
+    assert "right patched on H100" in repr(view.timings)
+    assert "different cards" in repr(view.timings)
 
 
 def test_what_cannot_be_explored(saxpy, launch):

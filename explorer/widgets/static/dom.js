@@ -26,9 +26,9 @@ export function button(label, title, onclick, attributes = {}) {
   return h("button", { type: "button", title, onclick, ...attributes }, label);
 }
 
-/** On a small screen the foot of the view is out of sight. A user who has moved on is left alone. */
+/** On a small screen part of the view is out of sight. A user who has moved on is left alone. */
 export function revealIfInUse(element) {
-  if (element.closest(".cx-live:focus-within")) element.scrollIntoView({ block: "nearest" });
+  if (element?.closest(".cx-live:focus-within")) element.scrollIntoView({ block: "nearest" });
 }
 
 export function clamp(value, least, most) {

@@ -11,7 +11,7 @@ const HELP = [
   ["g", "Go to an offset"],
   ["Enter Backspace", "Follow a branch; go back"],
   ["] [", "Next and previous patch or difference"],
-  ["+ - 0…9", "Lengthen, shorten or set the stall"],
+  ["+ - 0…15", "Lengthen, shorten or set the stall"],
   ["y", "Toggle the yield"],
   ["a b c", "Toggle reuse of a slot"],
   ["w r", "Then 0…5 or -: set or clear the write or read barrier"],
@@ -21,6 +21,7 @@ const HELP = [
   ["Double-click", "Toggle a yield, wait or reuse cell; follow a branch"],
 ];
 const PREFIXES = { w: "write_barrier", r: "read_barrier", m: "wait_mask" };
+const SECOND_DIGIT_MS = 700;
 const MODIFIER_KEYS = ["Shift", "Control", "Alt", "Meta", "AltGraph"];
 
 export function help() {
@@ -87,18 +88,29 @@ function finishPrefix(store, field, key) {
 
 export function listenForKeys(root, store, listing) {
   let pendingField = null;
+  let timer;
   const expect = (field) => {
+    clearTimeout(timer);
     pendingField = field;
     root.dataset.pending = field ?? "";
   };
-  store.on("selection", () => expect(null));
+  // A typed 1 may begin 10 to 15. Sent at once, it would stay if the longer stall were refused.
+  const settle = (stall = 1) => {
+    if (pendingField === "stall") store.edit("stall", "set", stall);
+    expect(null);
+  };
+  root.addEventListener("pointerdown", () => settle(), { capture: true });
   root.addEventListener("keydown", (event) => {
     const { key, target } = event;
     if (MODIFIER_KEYS.includes(key)) return;
     // JupyterLab must not see plain keys, or "d d" deletes the cell. Ctrl+S and Shift+Enter stay its own.
     const isChord = event.ctrlKey || event.metaKey || (event.shiftKey && key === "Enter");
     if (!isChord || (target.matches("input") && key !== "s")) event.stopPropagation();
-    if (key === "Escape") {
+    const isSecondDigit = pendingField === "stall" && /^\d$/.test(key);
+    if (pendingField === "stall" && !isSecondDigit && key !== "Escape") settle();
+    if (isSecondDigit) {
+      settle(10 + Number(key));
+    } else if (key === "Escape") {
       expect(null);
       store.emit("dismiss");
       listing.focus();
@@ -107,6 +119,9 @@ export function listenForKeys(root, store, listing) {
     } else if (pendingField) {
       finishPrefix(store, pendingField, key);
       expect(null);
+    } else if (key === "1" && !isChord) {
+      expect("stall");
+      timer = setTimeout(settle, SECOND_DIGIT_MS);
     } else if (PREFIXES[key] && !isChord) {
       expect(PREFIXES[key]);
     } else {

@@ -1,6 +1,6 @@
 // The scrolling listing. Only the lines in view exist in the page.
 import { DIFFERENCES, difference } from "./compare.js";
-import { clamp, fill, h } from "./dom.js";
+import { clamp, fill, h, revealIfInUse } from "./dom.js";
 import { minimap } from "./minimap.js";
 import { Pane } from "./pane.js";
 
@@ -33,12 +33,12 @@ export class Listing {
       h("div.cx-extent", { style: `height:${store.lines * ROW_HEIGHT}px` }, this.window),
     );
     const headings = this.panes.map((pane) => pane.heading);
-    const heading = h("div.cx-heading", around(h("div.cx-signs"), headings));
+    this.heading = h("div.cx-heading", around(h("div.cx-signs"), headings));
     const height = (Math.min(store.lines, LINES_IN_VIEW) + 1) * ROW_HEIGHT + 2;
     this.element = h(
       "div.cx-listing",
       { style: `--row-height:${ROW_HEIGHT}px;--text-width:${textWidth(store.side)}px;height:${height}px` },
-      h("div.cx-table", heading, this.scroller),
+      h("div.cx-table", this.heading, this.scroller),
       minimap(store, (line) => this.centreOn(line)),
     );
     this.savedScroll = 0;
@@ -54,6 +54,7 @@ export class Listing {
     store.on("selection", (scroll) => {
       this.reveal(store.cursorLine, scroll);
       this.draw();
+      if (scroll !== "none") revealIfInUse(this.window.querySelector(".cx-cursor"));
     });
     // JupyterLab takes cells out of the page when they scroll away, which resets scrollTop.
     this.resizing = new ResizeObserver(() => {
@@ -92,6 +93,7 @@ export class Listing {
     const { store, scroller } = this;
     if (!scroller.clientHeight) return;
     this.savedScroll = scroller.scrollTop;
+    this.heading.style.translate = `${-scroller.scrollLeft}px`;
     const top = scroller.scrollTop / ROW_HEIGHT;
     const first = Math.max(Math.floor(top) - SPARE_LINES, 0);
     const end = Math.min(Math.ceil(top) + this.linesInView + SPARE_LINES, store.lines);

@@ -3,12 +3,13 @@ import { button, fill, h, revealIfInUse } from "./dom.js";
 import { help } from "./keys.js";
 
 function savePrompt(store) {
+  const side = store.active; // the selection may move before the name is confirmed
   const { name, arch } = store.side.header;
   const suggestion = `${name.replace(/\W/g, "_").slice(0, 60)}.${arch}.patched.cubin`;
   const input = h("input.cx-path", { type: "text", value: suggestion, "aria-label": "File to save to", spellcheck: false });
-  const save = () => store.send("save", { path: input.value.trim(), replace: false });
+  const save = () => store.send("save", { side, path: input.value.trim(), replace: false });
   input.addEventListener("keydown", ({ key }) => key === "Enter" && save());
-  return { input, content: ["Save the cubin as ", h("span.cx-field", input), button("Save", null, save)] };
+  return { input, content: [`Save the ${store.paired ? ["left ", "right "][side] : ""}cubin as `, h("span.cx-field", input), button("Save", null, save)] };
 }
 
 async function copied(text) {
@@ -38,6 +39,10 @@ export function messages(store) {
   store.on("intent", () => element.dataset.kind !== "help" && clear());
   store.on("selection", () => element.dataset.kind === "error" && clear());
   store.on("error", (text) => show("error", h("b", "Not done: "), text));
+  store.on("silence", () => {
+    show("silence", "Python has not answered. If it is busy, wait. If it was restarted, this view is stale: run its cell again.");
+  });
+  store.on("heard", () => element.dataset.kind === "silence" && clear());
   store.on("saved", (path) => show("saved", `Saved ${path}`));
   store.on("ask-help", () => (element.dataset.kind === "help" ? clear() : show("help", help())));
   store.on("ask-path", () => {
@@ -45,8 +50,8 @@ export function messages(store) {
     show("save", content);
     input.select();
   });
-  store.on("exists", (path) => {
-    show("save", `${path} exists. `, button("Replace it", null, () => store.send("save", { path, replace: true })));
+  store.on("exists", ({ path, side }) => {
+    show("save", `${path} exists. `, button("Replace it", null, () => store.send("save", { side, path, replace: true })));
   });
   store.on("python", async (text) => {
     show("python", (await copied(text)) ? "Copied:" : "Select and copy this:", h("pre", text));

@@ -64,7 +64,7 @@ export function rowElement(store, sideIndex, row) {
     h("span.cx-offset", digits(row)),
     h("span.cx-gutter"),
     lanes(store, side, row),
-    h("span.cx-text", h("span.cx-guard-column", guard), pieces, remark && h("span.cx-remark", `  ${remark}`)),
+    h("span.cx-text", { title: store.paired ? text : null }, h("span.cx-guard-column", guard), pieces, remark && h("span.cx-remark", `  ${remark}`)),
     showsSource(store) && source(side, row),
   );
 }

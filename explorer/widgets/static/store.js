@@ -2,9 +2,12 @@
 import { clamp } from "./dom.js";
 import { GAP, readSides } from "./wire.js";
 
+const PATIENCE_MS = 1500;
+
 export class Store {
   constructor(model, document) {
     this.model = model;
+    this.id = Math.random().toString(36);
     this.document = document;
     this.tokens = new RegExp(this.document.tokenPattern, "g");
     this.sides = readSides(this.document);
@@ -31,9 +34,13 @@ export class Store {
       "change:_timing": () => this.emit("timing", this.model.get("_timing")),
     };
     Object.values(handlers).forEach((handler) => handler());
-    handlers["msg:custom"] = ({ reply, text }) => this.emit(reply, text);
+    handlers["msg:custom"] = ({ asker, reply, detail }) => {
+      if (asker !== this.id) return;
+      clearTimeout(this.silence);
+      this.emit(reply, detail);
+    };
     Object.entries(handlers).forEach(([event, handler]) => this.model.on(event, handler));
-    if (!this.side.settableBits) this.model.send({ intent: "settable" });
+    if (!this.side.settableBits) this.model.send({ asker: this.id, intent: "settable" });
     return () => Object.entries(handlers).forEach(([event, handler]) => this.model.off(event, handler));
   }
 
@@ -101,7 +108,9 @@ export class Store {
 
   send(intent, details = {}) {
     this.emit("intent");
-    this.model.send({ intent, side: this.active, ...details });
+    clearTimeout(this.silence);
+    this.silence = setTimeout(() => this.emit("silence"), PATIENCE_MS);
+    this.model.send({ asker: this.id, intent, side: this.active, ...details });
   }
 
   /** Edit the selected rows; widgets/edits.py says how. */
