@@ -1,6 +1,8 @@
 """Rules for the whole test run, notebooks included."""
 
 import os
+import shutil
+import tempfile
 
 import pytest
 
@@ -11,6 +13,12 @@ def pytest_addoption(parser):
     parser.addoption(
         "--only-gpu-may-skip", action="store_true", help="fail any other test that would skip"
     )
+
+
+def pytest_configure(config):
+    """Start from an empty cache, and leave the user's alone."""
+    os.environ["CUBIN_EXPLORER_CACHE"] = folder = tempfile.mkdtemp(prefix="cubin-explorer-")
+    config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
 
 
 @pytest.hookimpl(tryfirst=True)

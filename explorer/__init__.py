@@ -2,24 +2,30 @@
 
 from explorer.api.kernel import Kernel
 from explorer.api.library import Library
-from explorer.api.loading import load, sample
+from explorer.api.loading import compile, load, sample
 from explorer.api.occupancy import occupancy
 from explorer.api.timing import time
 from explorer.arch.devices import Device
-from explorer.errors import ExplorerError
+from explorer.errors import ExplorerError, ExplorerWarning
 from explorer.model.launch import Buffer, Launch
 from explorer.widgets import explore
+from explorer.widgets.magic import load_ipython_extension, register_if_in_ipython
 
 __all__ = [
     "Buffer",
     "Device",
     "ExplorerError",
+    "ExplorerWarning",
     "Kernel",
     "Launch",
     "Library",
+    "compile",
     "explore",
     "load",
+    "load_ipython_extension",
     "occupancy",
     "sample",
     "time",
 ]
+
+register_if_in_ipython()

@@ -1,12 +1,26 @@
-"""The one error that a user's input can cause, and helpers for wording it."""
+"""The error and the warning that a user's input can cause, and helpers for wording them."""
 
+import inspect
 import operator
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
 
 class ExplorerError(Exception):
     """Something cannot be done as asked. The message names the cause and the way out."""
+
+
+class ExplorerWarning(UserWarning):
+    """Something was left out, and the rest was done."""
+
+
+def warn(message: str) -> None:
+    """Warn at the user's own line, however deep in the package the cause was found."""
+    level, frame = 1, inspect.currentframe()
+    while frame and frame.f_globals.get("__name__", "").startswith(("explorer.", "functools")):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, ExplorerWarning, stacklevel=level)
 
 
 def whole_number(value: Any, what: str, least: int = 0, most: int | None = None) -> int:
@@ -21,9 +35,9 @@ def whole_number(value: Any, what: str, least: int = 0, most: int | None = None)
     return number
 
 
-def listed(names: Iterable[str], most: int = 12) -> str:
+def listed(names: Iterable[str], most: int = 12, width: int = 160) -> str:
     """Names for a message, a line each, cut short when they are many or long."""
-    lines = [f"  {shortened(name, 160)}" for name in names]
+    lines = [f"  {shortened(name, width)}" for name in names]
     if len(lines) > most:
         lines[most:] = [f"  and {len(lines) - most} more"]
     return "\n".join(lines)

@@ -70,3 +70,17 @@ def gemm_launch(n, k=None, tile=128, block=256, dtype="float32"):
     k = k or n
     inputs = ex.Buffer((n, k), dtype)
     return ex.Launch((n // tile, n // tile), block, (n, n, k, inputs, inputs, ex.Buffer((n, n))))
+
+
+def retargeted(kernel, sm):
+    data = bytearray(kernel.cubin)
+    data[49] = sm
+    return ex.load(data)
+
+
+def stored_value(kernel):
+    """The one constant that a tiny kernel stores, whichever instruction makes it."""
+    texts = "\n".join(kernel.table().text)
+    register = re.search(r"^STG.*, (R\d+)$", texts, re.MULTILINE)[1]
+    value = re.findall(rf"^\S+ {register}, .*?(\S+)$", texts, re.MULTILINE)[-1]
+    return int(value, 16) if value.startswith("0x") else int(np.float16(value).view("u2"))

@@ -2,6 +2,7 @@ import subprocess
 import sys
 
 HEAVY = {"pandas", "plotly", "anywidget", "ipywidgets", "IPython", "jinja2", "cuda.bindings"}
+HEAVY |= {"cuda.core", "cupy", "numba", "tqdm", "triton"}
 
 
 def test_loading_and_timing_need_no_notebook_stack_and_no_cuda_in_this_process():

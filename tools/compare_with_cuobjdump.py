@@ -3,12 +3,14 @@
 import argparse
 import re
 import tempfile
+from collections import Counter
 from collections.abc import Iterable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import explorer as ex
+from explorer.model.summary import MIX_COLUMNS
 from tools import vendor
 
 _CONTROL_COLUMNS = ["stall", "yields", "write_barrier", "read_barrier", "wait_mask", "reuse"]
@@ -32,13 +34,12 @@ def control_fields(word: int) -> tuple[int, ...]:
 def compare(cubin: Path) -> Outcome:
     outcome = Outcome()
     library, listings = ex.load(cubin), vendor.listings(cubin)
-    usage = vendor.resource_usage(cubin)
-    # Only kernels have constant bank 0; cuobjdump also lists the functions that they call.
-    expected_names = {name for name, figures in usage.items() if "CONSTANT[0]" in figures}
-    if {kernel.name for kernel in library} != expected_names:
+    usage = {each.name: each.figures for each in vendor.resource_usage(cubin)}
+    if {kernel.name for kernel in library} != set(usage):
         outcome.differences.append(f"{cubin.name}: other kernels than cuobjdump lists")
-    for kernel in library:
-        table = kernel.table()[["offset", "text", *_CONTROL_COLUMNS]].fillna(7)
+    for kernel, summary in zip(library, library.table().to_dict("records"), strict=True):
+        listing = kernel.table()
+        table = listing[["offset", "text", *_CONTROL_COLUMNS]].fillna(7)
         ours = list(zip(*(table[column].tolist() for column in table), strict=True))
         theirs = [(at, text, *control_fields(word)) for at, text, word in listings[kernel.name]]
         problems = [f"{a} is not {b}" for a, b in zip(ours, theirs, strict=False) if a != b][:1]
@@ -46,21 +47,16 @@ def compare(cubin: Path) -> Outcome:
             row.word.to_bytes(16, "little") for row in listings[kernel.name]
         ):
             problems.append("other bytes")
-        problems += _resource_problems(kernel, usage[kernel.name])
+        expected = vendor.without_reserved_shared(usage[kernel.name], kernel.arch)
+        if vendor.as_cuobjdump_counts(kernel) != expected:
+            problems.append(f"{kernel.resources} is not {expected}")
+        units = Counter(listing.unit.fillna("unclassified"))
+        if units != Counter({unit: summary[unit] for unit in MIX_COLUMNS}):
+            problems.append("its mix by bits is not its mix by text")
         outcome.kernels += 1
         outcome.instructions += len(ours)
         outcome.differences += [f"{cubin.name} {kernel.name}: {problem}" for problem in problems]
     return outcome
-
-
-def _resource_problems(kernel: ex.Kernel, usage: dict[str, str]) -> list[str]:
-    resources = kernel.resources
-    shared = int(usage["SHARED"])
-    if shared and int(re.sub(r"\D", "", kernel.arch)) >= 90:
-        shared -= 1024  # cuobjdump counts the system's reserved part, and ptxas does not
-    stack = None if usage["STACK"] == "UNKNOWN" else int(usage["STACK"])
-    ours = (resources.registers, resources.shared, resources.stack)
-    return [] if ours == (int(usage["REG"]), shared, stack) else [f"{resources} is not {usage}"]
 
 
 def compare_all(cubins: Iterable[Path]) -> Outcome:

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from cuda.pathfinder import find_nvidia_binary_utility
 
+import explorer as ex
+
 _INSTRUCTION = re.compile(
     r"(?:/\*[0-9a-f]+\*/\s+(.*?)\s*;\s*)?/\* 0x([0-9a-f]{16}) \*/\s*/\* 0x([0-9a-f]{16}) \*/"
 )
@@ -19,8 +21,14 @@ class Instruction(NamedTuple):
     word: int
 
 
+class Usage(NamedTuple):
+    arch: str | None  # it names none for a bare cubin
+    name: str
+    figures: dict[str, str]
+
+
 def run(tool: str, *arguments: str | Path, cwd: Path | None = None) -> str:
-    program = find_nvidia_binary_utility(tool)
+    program = tool if "/" in tool else find_nvidia_binary_utility(tool)
     if program is None:
         raise RuntimeError(f"{tool} is missing; it comes with `pip install '.[test]'`.")
     done = subprocess.run(
@@ -52,10 +60,33 @@ def listings(cubin: Path) -> dict[str, list[Instruction]]:
     }
 
 
-def resource_usage(cubin: Path) -> dict[str, dict[str, str]]:
-    """`cuobjdump -res-usage`, by function."""
-    report = run("cuobjdump", "-res-usage", cubin)
-    return {
-        name: dict(item.split(":") for item in figures.split())
-        for name, figures in re.findall(r"Function (\S+):\n(.*)", report)
+def resource_usage(file: Path, cuobjdump: str = "cuobjdump") -> list[Usage]:
+    """`cuobjdump -res-usage`, for the kernels of a cubin or of a whole library."""
+    usages, arch = [], None
+    pattern = r"^arch = (\S+)|Function (\S+):\n(.*)"
+    for new_arch, name, text in re.findall(pattern, run(cuobjdump, "-res-usage", file), re.M):
+        arch = new_arch or arch
+        # Only kernels have constant bank 0; it also lists the functions that they call.
+        if "CONSTANT[0]" in text:
+            usages.append(Usage(arch, name, dict(item.split(":") for item in text.split())))
+    return usages
+
+
+def as_cuobjdump_counts(kernel: ex.Kernel) -> dict[str, str]:
+    """A kernel's resources under cuobjdump's names. We count no texture or surface references."""
+    resources = kernel.resources
+    figures = {
+        "REG": resources.registers,
+        "STACK": "UNKNOWN" if resources.stack is None else resources.stack,
+        "SHARED": resources.shared,
+        "LOCAL": resources.local,
+        **{f"CONSTANT[{bank}]": size for bank, size in resources.constant.items()},
+        **dict.fromkeys(("TEXTURE", "SURFACE", "SAMPLER"), 0),
     }
+    return {name: str(value) for name, value in figures.items()}
+
+
+def without_reserved_shared(figures: dict[str, str], arch: str) -> dict[str, str]:
+    """From sm_90 cuobjdump counts the system's reserved part, and ptxas does not."""
+    shared, reserves = int(figures["SHARED"]), int(re.sub(r"\D", "", arch)) >= 90
+    return figures | {"SHARED": str(shared - 1024 if shared and reserves else shared)}

@@ -113,7 +113,7 @@ def kernel_occupancy(
 
 def launchable(kernel: BaseCode, launch: Launch, gpu: Target | None = None) -> Occupancy:
     """The launch's occupancy, or an error if a GPU would refuse it."""
-    result = kernel_occupancy(kernel, launch.block, launch.dynamic_shared, gpu)
+    result = kernel_occupancy(kernel, launch.block, kernel.dynamic_shared(launch), gpu)
     if result.reason:
         raise ExplorerError(f"{shortened(kernel.name)} cannot be launched so: {result.reason}.")
     return result
@@ -121,9 +121,8 @@ def launchable(kernel: BaseCode, launch: Launch, gpu: Target | None = None) -> O
 
 def likely_block(kernel: BaseCode) -> tuple[int, int, int]:
     """A block to assume when no launch is given: what the kernel was compiled for, if it says."""
-    if kernel.entry.required_block:
-        x, y, z = kernel.entry.required_block
-        return x, y, z
+    if kernel.block:
+        return kernel.block
     return (kernel.entry.max_threads, 1, 1) if kernel.entry.max_threads else _USUAL_BLOCK
 
 

@@ -3,17 +3,19 @@
 import os
 from collections.abc import Iterable
 from enum import Enum
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from explorer.analysis.occupancy import kernel_occupancy
 from explorer.api.occupancy import Occupancy
 from explorer.binary.files import write_atomically
-from explorer.errors import whole_number
+from explorer.errors import ExplorerError, shortened, whole_number
 from explorer.model.code import Code
 from explorer.model.editing import checked_fields, edited
 from explorer.model.launch import Extent, three_dimensions
+from explorer.model.provenance import Compilation
 from explorer.model.resources import Resources
 from explorer.present.words import kernel_line
+from explorer.sources import cuda_core, cupy, triton
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -76,6 +78,26 @@ class Kernel:
         return self._code.base.resources
 
     @property
+    def origin(self) -> str:
+        """Where its cubin lies, such as "libk.a:k.o@0x5a0". It tells namesakes apart."""
+        return self._code.base.image.payload.origin
+
+    @property
+    def compilation(self) -> Compilation | None:
+        """The compiler, options, source and log, if it was compiled here."""
+        return self._code.base.image.provenance.compilation
+
+    @property
+    def block(self) -> tuple[int, int, int] | None:
+        """The block that the cubin or its framework requires, if either does."""
+        return self._code.base.block
+
+    @property
+    def dynamic_shared(self) -> int:
+        """The bytes that Triton launches it with; 0 for a kernel from elsewhere."""
+        return self._code.base.dynamic_shared()
+
+    @property
     def original(self) -> "Kernel":
         """The kernel as it was loaded, without any patch."""
         return Kernel(Code(self._code.base))
@@ -86,8 +108,18 @@ class Kernel:
 
         return instruction_table(self._code)
 
-    def occupancy(self, block: Extent, dynamic_shared: int = 0) -> Occupancy:
-        """What cannot be launched gives 0 blocks and a `reason`."""
+    def occupancy(
+        self, block: Extent | None = None, dynamic_shared: int | None = None
+    ) -> Occupancy:
+        """What cannot be launched gives 0 blocks and a `reason`.
+
+        What is left out is the kernel's own `block` or `dynamic_shared`.
+        """
+        block = self.block if block is None else block
+        if block is None:
+            raise ExplorerError("This kernel takes more than one block size: give block=....")
+        if dynamic_shared is None:
+            dynamic_shared = self.dynamic_shared
         dynamic_shared = whole_number(dynamic_shared, "dynamic_shared")
         result = kernel_occupancy(self._code.base, three_dimensions(block, "block"), dynamic_shared)
         return Occupancy(**vars(result))
@@ -124,3 +156,27 @@ class Kernel:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the whole cubin. The file is replaced in one step, or not at all."""
         write_atomically(path, self.cubin)
+
+    def to_triton(self, compiled: Any = None) -> Any:
+        """A copy of the Triton kernel that this came from, or of `compiled`, that runs this code.
+
+        Launch it as `result[x, y, z](*args)`. The original, and its @triton.jit function, stay
+        as they were.
+        """
+        if compiled is None:
+            compiled = self._code.base.image.provenance.owner
+        if not triton.is_compiled(compiled):
+            raise ExplorerError(
+                f"{shortened(self.name)} was not loaded from a Triton kernel. "
+                "Pass the CompiledKernel that it belongs to: kernel.to_triton(compiled)."
+            )
+        return triton.with_code(compiled, self._code)
+
+    def to_cupy(self) -> Any:
+        """A CuPy function, called as `function(grid, block, args, shared_mem=0)`. Needs a GPU."""
+        return cupy.to_function(self.cubin, self.name, self.dynamic_shared)
+
+    def to_cuda_core(self) -> Any:
+        """A cuda.core `ObjectCode`; launch its `get_kernel(kernel.name)`."""
+        owner = self._code.base.image.provenance.owner
+        return cuda_core.to_object_code(self.cubin, self.name, owner)

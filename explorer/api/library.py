@@ -1,15 +1,18 @@
 """A set of kernels to choose from."""
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from explorer.api.kernel import Kernel
 from explorer.arch.targets import Target
-from explorer.errors import ExplorerError, listed, shortened
+from explorer.errors import ExplorerError
+from explorer.model.catalog import Catalog
+from explorer.model.choosing import one_kernel
 from explorer.model.code import Code
 from explorer.model.image import BaseCode
-from explorer.present.words import counted
+from explorer.model.provenance import Compilation
+from explorer.present.words import library_line
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,95 +23,63 @@ _KERNELS_SHOWN = 20
 class Library:
     """The kernels of what was loaded. Listing and choosing among them disassembles nothing."""
 
-    def __init__(self, label: str, kernels: Sequence[BaseCode]) -> None:
-        self._label = label
-        self._kernels = kernels
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
 
     def __repr__(self) -> str:
-        return f"<Library {self._summary()}>"
+        return f"<Library {library_line(self._catalog)}>"
 
     def _repr_html_(self) -> str:
-        from explorer.present.pages import card
+        from explorer.present.pages import library_card
 
-        rows = [
-            (
-                shortened(kernel.demangled, 100),
-                kernel.target,
-                len(kernel) if kernel.decodable else None,
-                kernel.resources.registers,
-                kernel.resources.shared,
-                kernel.resources.stack,
-            )
-            for kernel in self._kernels[:_KERNELS_SHOWN]
-        ]
-        more = len(self) - len(rows)
-        columns = ("kernel", "arch", "instructions", "registers", "shared", "stack")
-        return card(self._summary(), columns, rows, [f"{more:,} more in .table()"] if more else [])
+        first = list(islice(self._catalog.kernels(), _KERNELS_SHOWN + 1))
+        return library_card(self._catalog, first[:_KERNELS_SHOWN], len(first) > _KERNELS_SHOWN)
 
     def __len__(self) -> int:
-        return len(self._kernels)
+        return self._catalog.count()
 
     def __iter__(self) -> Iterator[Kernel]:
-        return iter(self.kernels())
+        return (Kernel(Code(kernel)) for kernel in self._catalog.kernels())
+
+    @property
+    def problems(self) -> tuple[str, ...]:
+        """What has been left out so far, and why. Each was also a warning."""
+        return tuple(self._catalog.problems)
+
+    @property
+    def compilation(self) -> Compilation | None:
+        """The compiler, options, source and log, if this was compiled from one source."""
+        images = self._catalog.images
+        return images[0].provenance.compilation if len(images) == 1 else None
 
     def kernels(self, pattern: str | None = None, arch: str | None = None) -> list[Kernel]:
         """Those with `pattern` in their mangled or demangled name. "sm_90" takes sm_90a too."""
         return [Kernel(Code(kernel)) for kernel in self._matching(pattern, arch)]
 
-    def kernel(self, name: str | None = None, arch: str | None = None) -> Kernel:
-        """Exactly one: the kernel of that name, or else the only one whose name contains it."""
-        matches = self._matching(name, arch)
-        exact = [each for each in matches if name in (each.name, each.demangled)]
-        matches = exact or [each for each in matches if _plain_name(each) == name] or matches
-        if len(matches) == 1:
-            return Kernel(Code(matches[0]))
-        wanted = (f" matching {name!r}" if name else "") + (f" for {arch}" if arch else "")
-        if not self._kernels:
-            raise ExplorerError(
-                f"{self._label} has no kernels. Only __global__ functions count, "
-                "and a template must be instantiated."
-            )
-        if not matches:
-            raise ExplorerError(
-                f"{self._label} has no kernel{wanted}. It has:\n{_candidates(self._kernels)}"
-            )
-        raise ExplorerError(
-            f"{self._label} has {len(matches)} kernels{wanted}. "
-            f"Choose one with .kernel(name, arch=...):\n{_candidates(matches)}"
-        )
+    def kernel(
+        self, name: str | None = None, arch: str | None = None, *, index: int | None = None
+    ) -> Kernel:
+        """Exactly one: the kernel of that name, or else the only one whose name contains it.
+
+        Where several are left, the error numbers them, and `index` takes one by that number.
+        """
+        return Kernel(Code(one_kernel(self._catalog, _checked(name), _target(arch), index)))
 
     def table(self, arch: str | None = None) -> "pd.DataFrame":
-        """A row a kernel."""
+        """A row a kernel, in the order of `kernels(arch=arch)`."""
         from explorer.present.tables import kernel_table
 
         return kernel_table(self._matching(None, arch))
 
-    def _matching(self, pattern: str | None, arch: str | None) -> list[BaseCode]:
-        if not isinstance(pattern, str | None):
-            raise ExplorerError(f"A kernel is chosen by its name or a part of it, not {pattern!r}.")
-        target = None if arch is None else Target.parse(arch)
-        return [
-            kernel
-            for kernel in self._kernels
-            if (target is None or target.selects(kernel.target))
-            and (pattern is None or pattern in kernel.name or pattern in kernel.demangled)
-        ]
-
-    def _summary(self) -> str:
-        targets = ", ".join(map(str, sorted({kernel.target for kernel in self._kernels})))
-        return (
-            f"{self._label}: {counted(len(self), 'kernel')}{f' for {targets}' if targets else ''}"
-        )
+    def _matching(self, pattern: str | None, arch: str | None) -> Iterator[BaseCode]:
+        return self._catalog.kernels(_target(arch), _checked(pattern))
 
 
-def _plain_name(kernel: BaseCode) -> str:
-    """`scale`, of `void scale<float>(float*)`."""
-    return re.split(r"[<(]", kernel.demangled.removeprefix("void "))[0]
+def _target(arch: str | None) -> Target | None:
+    return None if arch is None else Target.parse(arch)
 
 
-def _candidates(kernels: Sequence[BaseCode]) -> str:
-    return listed(
-        f"{kernel.target}  {kernel.name}"
-        + ("" if kernel.demangled == kernel.name else f"  {kernel.demangled}")
-        for kernel in kernels
-    )
+def _checked(pattern: object) -> str | None:
+    if not isinstance(pattern, str | None):
+        raise ExplorerError(f"A kernel is chosen by its name or a part of it, not {pattern!r}.")
+    return pattern

@@ -1,36 +1,75 @@
 """Where libraries come from."""
 
 import os
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from types import ModuleType
 from typing import TypeAlias
 
 from explorer.api.library import Library
 from explorer.arch.targets import Target
-from explorer.binary.files import as_path, read_file
+from explorer.binary.containers import contents_of_bytes, contents_of_path
+from explorer.binary.contents import Contents
+from explorer.binary.files import as_path
+from explorer.binary.payload import Payload
 from explorer.errors import ExplorerError
-from explorer.model.image import Image
+from explorer.model.catalog import Catalog
+from explorer.model.provenance import Provenance
+from explorer.progress import with_progress
+from explorer.sources import triton
+from explorer.sources.compiling import compiled, words
+from explorer.sources.frameworks import binaries_of
+from explorer.sources.handed import Handed
+from explorer.sources.text import source_texts
 
 Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 
 
-def load(source: Source) -> Library:
-    """The kernels of a cubin, from its path or its bytes."""
+def load(source: Source | object, arch: str | None = None) -> Library:
+    """The kernels in a file, a folder, bytes or a framework's object, whatever holds them.
+
+    `arch` keeps just that target, and tells CuPy and Numba what to compile for.
+    """
+    target = None if arch is None else Target.parse(arch)
+    if isinstance(source, ModuleType):  # an extension module, or a package that has some
+        source = next(iter(getattr(source, "__path__", ())), getattr(source, "__file__", None))
     if isinstance(source, bytes | bytearray | memoryview):
-        return Library("bytes", Image(bytes(source), "The data").kernels)
-    if not isinstance(source, str | os.PathLike):
-        raise ExplorerError(f"Give a cubin's path or its bytes, not a {type(source).__name__}.")
-    path = as_path(source)
-    return Library(path.name, _image_at(path).kernels)
+        return Library(Catalog("bytes", contents_of_bytes(bytes(source), "bytes"), only=target))
+    if isinstance(source, str | os.PathLike):
+        path = as_path(source)
+        label = Path(os.path.abspath(path)).name or str(path)  # noqa: PTH100 (it resolves "..")
+        return Library(Catalog(label, contents_of_path(path), _provenance_on_disk, target))
+    return _joined(binaries_of(source, target), only=target)
+
+
+def compile(
+    source: Source,
+    arch: str,
+    options: Iterable[str | os.PathLike[str]] | str = (),
+    *,
+    instantiate: Iterable[str] | str = (),
+    compiler: str | None = None,
+) -> Library:
+    """Compile CUDA C++ or PTX, given as text or a path, or the PTX that a binary holds.
+
+    `options` are nvcc's, such as "-DN=4" and "-Iinclude". `instantiate` names template kernels,
+    such as "scale<float>". NVRTC is tried first and then nvcc, unless `compiler` names one.
+    """
+    target = Target.parse(arch)
+    flags, instances = words(options, "options"), words(instantiate, "instantiate")
+    results = []
+    for text in with_progress(source_texts(source, target), "Compiling", lambda it: len(it.text)):
+        cubin, compilation = compiled(text, target, flags, instances, compiler)
+        results.append(Handed(text.label, cubin, Provenance(compilation)))
+    return _joined(results)
 
 
 def sample(name: str, arch: str | None = None) -> Library:
     """A sample that ships with the package, for one target or for all that it is built for."""
-    # A wheel has the samples inside the package, and a checkout beside it.
-    folders = (_PACKAGE / "sample_cubins", _PACKAGE.parent / "sample_cubins")
     files: dict[str, dict[Target, Path]] = {}
-    for path in next(filter(Path.is_dir, folders), folders[0]).glob("*.sm_*.cubin"):
+    for path in shipped_folder("sample_cubins").glob("*.sm_*.cubin"):
         stem, target = path.stem.split(".")
         files.setdefault(stem, {})[Target.parse(target)] = path
     if not isinstance(name, str) or name not in files:
@@ -41,8 +80,28 @@ def sample(name: str, arch: str | None = None) -> Library:
         raise ExplorerError(
             f"The sample {name!r} is not built for {arch}. Choose {', '.join(map(str, built))}."
         )
-    return Library(name, [k for target in chosen for k in _image_at(files[name][target]).kernels])
+    return _joined([Handed(name, files[name][target]) for target in chosen])
 
 
-def _image_at(path: Path) -> Image:
-    return Image(read_file(path), str(path), path.absolute().parent)
+def shipped_folder(name: str) -> Path:
+    """A wheel has it inside the package, and a checkout beside it."""
+    return _PACKAGE / name if (_PACKAGE / name).is_dir() else _PACKAGE.parent / name
+
+
+def _joined(parts: Sequence[Handed], only: Target | None = None) -> Library:
+    contents, provenances = Contents(), dict[Payload, Provenance]()
+    for part in parts:
+        if isinstance(part.binary, Path):
+            found = contents_of_path(part.binary)
+        else:
+            found = contents_of_bytes(part.binary, part.label)
+        contents.add(found)
+        contents.why_empty = found.why_empty
+        provenances |= dict.fromkeys(found.payloads, part.provenance)
+    labels = list(dict.fromkeys(part.label for part in parts))
+    label = labels[0] + (f" and {len(labels) - 1} more" if labels[1:] else "")
+    return Library(Catalog(label, contents, provenances.__getitem__, only))
+
+
+def _provenance_on_disk(payload: Payload) -> Provenance:
+    return triton.beside(payload.file) if payload.file else Provenance()

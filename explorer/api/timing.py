@@ -159,9 +159,7 @@ def _measured(codes: dict[str, Code], launch: Launch, look_again: bool) -> Timin
             if not code.base.target.runs_on(gpu.target):
                 raise NoGpuError(f"{gpu.name} is {gpu.target}, and cannot run {code.base.target}")
             launchable(code.base, launch, gpu.target)
-        results = worker.measure(
-            Job(tuple(variants), launch.grid, launch.block, launch.dynamic_shared)
-        )
+        results = worker.measure(Job(tuple(variants), launch.grid, launch.block))
 
     rows = []
     for label, result in zip(codes, results, strict=True):
@@ -196,4 +194,6 @@ def _variant(label: str, code: Code, launch: Launch) -> Variant:
     arguments = pack_arguments(code.base, launch)
     if arguments is None:
         raise NoGpuError("the launch gives no arguments")
-    return Variant(label, code.cubin_bytes(), code.base.name, arguments)
+    return Variant(
+        label, code.cubin_bytes(), code.base.name, arguments, code.base.dynamic_shared(launch)
+    )

@@ -29,6 +29,9 @@ class Workspace:
     def subscribe(self, on_change: Callable[[], None]) -> None:
         self._subscribers.append(on_change)
 
+    def unsubscribe(self, on_change: Callable[[], None]) -> None:
+        self._subscribers = [each for each in self._subscribers if each != on_change]
+
     def apply(self, patched: Kernel) -> None:
         """Make `patched` the next step, unless it changes nothing."""
         if not np.array_equal(patched._code.controls(), self.kernel._code.controls()):

@@ -1,17 +1,16 @@
 """A cubin: its target, its kernels, and what it records about each."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import re
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from explorer.arch.targets import RESERVED_SHARED, Target
-from explorer.binary.elf import DamageError, Elf, Section, Symbol
-from explorer.binary.identify import why_not_a_cubin
+from explorer.binary.elf import DamageError, Data, Elf, Section, Symbol, read_header
+from explorer.binary.identify import is_cubin
 from explorer.binary.nvinfo import Attribute, Records
-from explorer.errors import ExplorerError
 
+_CONSTANT_BANK = re.compile(r"\.nv\.constant([0-9]{1,2})\.")
 _STO_CUDA_ENTRY = 0x10
 _COMPAT_HAS_A_SUFFIX = 9
 _SPILL_ANNOTATION = 1
@@ -24,7 +23,7 @@ class Param(NamedTuple):
     size: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Entry:
     """A kernel as its cubin records it. None means that the cubin does not say."""
 
@@ -33,6 +32,8 @@ class Entry:
     helpers: tuple[Symbol, ...]  # functions that share the kernel's section
     registers: int | None
     shared: int
+    local: int
+    constant: dict[int, int]  # the bytes of each bank that is its own
     stack: int | None
     barriers: int
     spill_offsets: tuple[int, ...] | None
@@ -45,43 +46,55 @@ class Entry:
     relocated: dict[int, str]  # an instruction's offset to the symbol that the linker fills in
 
 
+_param = lru_cache(4096)(Param)  # the same few recur in every kernel of a library
+
+
+def target_in_header(data: Data) -> Target:
+    """From CUDA 13 the header has no suffix; `Cubin.target` does."""
+    header = read_header(data)
+    if header.abi <= 7:
+        return Target(header.flags & 0xFF, "a" if header.flags & 0x800 else "")
+    return Target(header.flags >> 8 & 0xFF, "a" if header.flags & 0x8 else "")
+
+
 class Cubin:
-    def __init__(self, data: bytes, label: str) -> None:
-        """`label` is what errors call it."""
+    """Parts are read when first needed, so any member may raise `DamageError`."""
+
+    def __init__(self, data: Data) -> None:
         self.data = data
-        self.label = label
-        if reason := why_not_a_cubin(data):
-            raise ExplorerError(f"{label} {reason}")
-        with self.reporting_damage():
-            self.elf = Elf(data)
-            self.target = self._read_target()
-            self.entries = [
-                self._read_entry(symbol)
-                for functions in self._functions_by_section.values()
-                for symbol in functions
-                if symbol.other & _STO_CUDA_ENTRY
-            ]
+        self.elf = Elf(data)
+        if not is_cubin(data):
+            raise DamageError("it is an ELF file for another machine than a GPU")
 
-    @contextmanager
-    def reporting_damage(self) -> Iterator[None]:
-        try:
-            yield
-        except DamageError as damage:
-            raise ExplorerError(
-                f"{self.label} is truncated or damaged: {damage}. Copy or build it again."
-            ) from None
+    @cached_property
+    def target(self) -> Target:
+        target = target_in_header(self.data)
+        if self._records(".nv.compat").number(_COMPAT_HAS_A_SUFFIX) == 1:
+            return Target(target.sm, "a")
+        tools = self.elf.contents(self.elf.by_name.get(".note.nv.tkinfo"))
+        return Target(target.sm, "f") if b"-arch sm_%df " % target.sm in tools else target
 
-    def _read_target(self) -> Target:
-        flags = self.elf.flags
-        if self.elf.abi <= 7:
-            return Target(flags & 0xFF, "a" if flags & 0x800 else "")
-        # CUDA 12 flags the suffix in the header, and CUDA 13 in .nv.compat.
-        specific = flags & 0x8 or self._records(".nv.compat").number(_COMPAT_HAS_A_SUFFIX) == 1
-        return Target(flags >> 8 & 0xFF, "a" if specific else "")
+    @cached_property
+    def kernels(self) -> list[Symbol]:
+        """In the order of their code. Much quicker to find than their `entries`."""
+        kernels = [symbol for symbol in self.elf.functions if symbol.other & _STO_CUDA_ENTRY]
+        return sorted(kernels, key=lambda symbol: symbol.section)
+
+    def entries(self) -> list[Entry]:
+        self.elf.check_overlap(sum(map(self._bytes_to_read, self.kernels)), "kernels")
+        return [self._read_entry(symbol) for symbol in self.kernels]
+
+    def _bytes_to_read(self, kernel: Symbol) -> int:
+        sections = (
+            self.elf.section(kernel.section),
+            self.elf.by_name.get(f".nv.info.{kernel.name}"),
+        )
+        neighbours = len(self._functions_by_section[kernel.section])
+        return sum(len(self.elf.view(each)) for each in sections if each) + 16 * neighbours
 
     def _read_entry(self, symbol: Symbol) -> Entry:
         text = self.elf.section(symbol.section)
-        if not self.elf.contents(text) or text.size % (16 if self.target.sm >= 70 else 8):
+        if not text.size or text.size % (32 if 50 <= self.target.sm < 70 else 16):
             raise DamageError(f"{text.name} does not hold a whole number of instructions")
         own = self._records(f".nv.info.{symbol.name}")
         bounds = own.rows(Attribute.MAX_THREADS, "III")
@@ -94,6 +107,8 @@ class Cubin:
             helpers=tuple(other for other in functions if other is not symbol),
             registers=self._registers.get(symbol.number, text.info >> 24 or None),
             shared=self._static_shared(symbol),
+            local=self._size(f".nv.local.{symbol.name}"),
+            constant=self._constant_banks.get(symbol.name, {}),
             stack=self._stack(symbol),
             barriers=own.number(Attribute.BARRIERS) or text.flags >> 20 & 0x1F,
             spill_offsets=_spill_offsets(own),
@@ -107,10 +122,21 @@ class Cubin:
         )
 
     def _static_shared(self, symbol: Symbol) -> int:
-        section = self.elf.by_name.get(f".nv.shared.{symbol.name}")
-        size = section.size if section else 0
+        size = self._size(f".nv.shared.{symbol.name}")
         includes_reserve = self.target.sm >= 90 and not self.elf.relocatable
         return max(size - RESERVED_SHARED, 0) if includes_reserve else size
+
+    def _size(self, section_name: str) -> int:
+        section = self.elf.by_name.get(section_name)
+        return section.size if section else 0
+
+    @cached_property
+    def _constant_banks(self) -> dict[str, dict[int, int]]:
+        banks: dict[str, dict[int, int]] = {}
+        for section in self.elf.sections:
+            if found := _CONSTANT_BANK.match(section.name):
+                banks.setdefault(section.name[found.end() :], {})[int(found[1])] = section.size
+        return banks
 
     def _stack(self, symbol: Symbol) -> int | None:
         size = self._stack_sizes.get(symbol.number)
@@ -122,10 +148,9 @@ class Cubin:
     @cached_property
     def _functions_by_section(self) -> dict[int, list[Symbol]]:
         functions: dict[int, list[Symbol]] = {}
-        for symbol in self.elf.symbols:
-            if symbol.is_function and symbol.section:
-                functions.setdefault(symbol.section, []).append(symbol)
-        return dict(sorted(functions.items()))
+        for symbol in self.elf.functions:
+            functions.setdefault(symbol.section, []).append(symbol)
+        return functions
 
     @cached_property
     def _callers(self) -> set[int]:
@@ -154,7 +179,7 @@ class Cubin:
 def _params(records: Records) -> tuple[Param, ...]:
     small = [(n, at, word >> 18) for n, at, word in records.rows(Attribute.PARAM, "4xHHI")]
     large = records.rows(Attribute.LARGE_PARAM, "4xHHI")
-    return tuple(Param(offset, size) for _, offset, size in sorted(small + large))
+    return tuple([_param(offset, size) for _, offset, size in sorted(small + large)])
 
 
 def _spill_offsets(records: Records) -> tuple[int, ...] | None:

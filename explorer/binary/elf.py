@@ -1,28 +1,65 @@
 """The tables of a 64-bit little-endian ELF file.
 
 pyelftools is about 13 times slower on section and symbol tables and leaves SHN_XINDEX
-unresolved, so these are read with `struct`, and the tests compare the two.
+unresolved, so these are read with numpy, and the tests compare the two.
 """
 
 import struct
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Data: TypeAlias = bytes | memoryview
 
 MAGIC = b"\x7fELF"
+HEADER_SIZE = 64
 
+_ELF64_LITTLE_ENDIAN = b"\x02\x01"
 _HEADER = struct.Struct("<8xB7xHHI8xQQI2xHHHHH")
-_SECTION = struct.Struct("<IIQ8xQQII16x")
-_SYMBOL = struct.Struct("<IBBHQQ")
+_SECTION = np.dtype(
+    {
+        "names": ["name", "type", "flags", "offset", "size", "link", "info"],
+        "formats": ["<u4", "<u4", "<u8", "<u8", "<u8", "<u4", "<u4"],
+        "offsets": [0, 4, 8, 24, 32, 40, 44],
+        "itemsize": 64,
+    }
+)
+_SYMBOL = np.dtype(
+    {
+        "names": ["name", "info", "other", "section", "value", "size"],
+        "formats": ["<u4", "u1", "u1", "<u2", "<u8", "<u8"],
+    }
+)
 _SHT_SYMTAB, _SHT_RELA, _SHT_REL, _SHT_SYMTAB_SHNDX = 2, 4, 9, 18
 _RELOCATION_LAYOUTS = {_SHT_REL: struct.Struct("<Q4xI"), _SHT_RELA: struct.Struct("<Q4xIq")}
+_SHT_NOBITS = 8
 _SHN_XINDEX = 0xFFFF
 _ET_REL = 1
 _STT_FUNC = 2
+# Sound tables may share bytes, a few times over. Without a bound a small file could take hours.
+_MOST_REREADING = 64
 
 
 class DamageError(Exception):
-    """The bytes contradict themselves. `Cubin` adds the file's name and the way out."""
+    """The bytes contradict themselves. Whoever knows the file's name adds it, and the way out."""
+
+
+class Header(NamedTuple):
+    abi: int
+    kind: int
+    machine: int
+    version: int
+    segments_at: int
+    sections_at: int
+    flags: int
+    segment_size: int
+    segment_count: int
+    section_size: int
+    section_count: int
+    names_section: int
 
 
 class Section(NamedTuple):
@@ -52,47 +89,79 @@ class Relocation(NamedTuple):
     addend: int | None  # None: it is in the bytes being relocated
 
 
+def read_header(data: Data) -> Header:
+    if len(data) < HEADER_SIZE:
+        raise DamageError(f"an ELF header takes {HEADER_SIZE} bytes, and it has {len(data)}")
+    if data[:4] != MAGIC:
+        raise DamageError("it does not start with an ELF header")
+    if data[4:6] != _ELF64_LITTLE_ENDIAN:
+        raise DamageError("it is not 64-bit and little-endian")
+    return Header(*_HEADER.unpack_from(data))
+
+
+def host_sections(data: bytes) -> dict[str, Section]:
+    """Those with contents. A binary of another word size, or stripped of its table, gives none."""
+    readable = len(data) < HEADER_SIZE or (
+        data[4:6] == _ELF64_LITTLE_ENDIAN and read_header(data).sections_at
+    )
+    sections = Elf(data).sections if readable else []
+    return {section.name: section for section in sections if section.type != _SHT_NOBITS}
+
+
 class Elf:
-    def __init__(self, data: bytes) -> None:
+    """Tables are read when first needed, so any member may raise `DamageError`."""
+
+    def __init__(self, data: Data) -> None:
         self.data = data
-        (abi, kind, _, version, segments_at, sections_at, flags, *tables) = _HEADER.unpack(
-            self._bytes(0, _HEADER.size, "the ELF header")
+        self.header = header = read_header(data)
+        self.relocatable = header.kind == _ET_REL
+        self._section_headers = self._read_section_headers()
+        self._segments_size = header.segment_size * header.segment_count
+        self._check(header.segments_at, self._segments_size, "the program headers")
+
+    def length(self) -> int:
+        """Where the file ends, if other bytes follow it. NVIDIA's tools put these tables last."""
+        return max(
+            self.header.sections_at + self._section_headers.nbytes,
+            self.header.segments_at + self._segments_size if self._segments_size else 0,
         )
-        segment_size, segment_count, _, section_count, names_section = tables
-        self.abi: int = abi
-        self.version: int = version
-        self.flags: int = flags
-        self.relocatable: bool = kind == _ET_REL
-        self.sections = self._read_sections(sections_at, section_count, names_section)
-        self._bytes(segments_at, segment_size * segment_count, "the program headers")
-        self.by_name = {section.name: section for section in self.sections}
+
+    @cached_property
+    def sections(self) -> list[Section]:
+        table = self.header.names_section
+        if table == _SHN_XINDEX:
+            table = int(self._section_headers[0]["link"])
+        names = self._names(table, self._section_headers["name"])
+        headers = self._section_headers.tolist()
+        return [Section(at, names[at], *fields[1:]) for at, fields in enumerate(headers)]
+
+    @cached_property
+    def by_name(self) -> dict[str, Section]:
+        return {section.name: section for section in self.sections}
 
     def section(self, number: int) -> Section:
-        if not 0 < number < len(self.sections):
-            raise DamageError(f"it refers to section {number}, and has {len(self.sections)}")
+        self._check_number(number)
         return self.sections[number]
 
     def contents(self, section: Section | None) -> bytes:
         """A section's bytes; a missing section has none."""
-        return self._bytes(section.offset, section.size, section.name) if section else b""
+        return bytes(self.view(section)) if section else b""
+
+    def view(self, section: Section) -> memoryview:
+        return self._view(section.offset, section.size, section.name)
 
     @cached_property
     def symbols(self) -> list[Symbol]:
-        table = self._first_of_type(_SHT_SYMTAB)
-        if table is None:
-            raise DamageError("it has no symbol table")
-        names = self.contents(self.section(table.link))
-        wide_numbers = self.contents(self._first_of_type(_SHT_SYMTAB_SHNDX))
-        symbols = []
-        for number, row in enumerate(rows(_SYMBOL, self.contents(table), table.name)):
-            name, info, other, section, value, size = row
-            if section == _SHN_XINDEX:
-                section = int.from_bytes(wide_numbers[4 * number : 4 * number + 4], "little")
-            is_function = info & 0xF == _STT_FUNC
-            symbols.append(
-                Symbol(number, _string(names, name), is_function, other, section, value, size)
-            )
-        return symbols
+        """All of them. `functions` is several times quicker."""
+        return self._symbols(np.arange(len(self._symbol_table)))
+
+    @cached_property
+    def functions(self) -> list[Symbol]:
+        """Those that the file defines."""
+        table = self._symbol_table
+        return self._symbols(
+            np.flatnonzero((table["info"] & 0xF == _STT_FUNC) & (table["section"] != 0))
+        )
 
     def relocations(self, section: Section) -> Iterator[Relocation]:
         for table in self._relocation_tables.get(section.number, ()):
@@ -102,53 +171,95 @@ class Elf:
                     raise DamageError(f"{table.name} refers to a symbol that is not there")
                 yield Relocation(offset, self.symbols[symbol], addend[0] if addend else None)
 
+    def check_overlap(self, sizes: int, what: str) -> None:
+        if sizes > _MOST_REREADING * len(self.data):
+            raise DamageError(f"its {what} overlap")
+
     @cached_property
     def _relocation_tables(self) -> dict[int, list[Section]]:
         tables: dict[int, list[Section]] = {}
         for section in self.sections:
             if section.type in _RELOCATION_LAYOUTS:
                 tables.setdefault(section.info, []).append(section)
+        sizes = sum(table.size for each in tables.values() for table in each)
+        self.check_overlap(sizes, "relocations")
         return tables
 
-    def _read_sections(self, start: int, count: int, names_section: int) -> list[Section]:
+    @cached_property
+    def _symbol_table(self) -> NDArray[Any]:
+        if not (number := self._first_of_type(_SHT_SYMTAB)):
+            raise DamageError("it has no symbol table")
+        table = self._numbered(number, "the symbol table")
+        if len(table) % _SYMBOL.itemsize:
+            raise DamageError("the symbol table ends in the middle of an entry")
+        return np.frombuffer(table, _SYMBOL)
+
+    def _symbols(self, numbers: NDArray[np.intp]) -> list[Symbol]:
+        chosen = self._symbol_table[numbers]
+        strings = int(self._section_headers[self._first_of_type(_SHT_SYMTAB)]["link"])
+        names = self._names(strings, chosen["name"])
+        symbols = []
+        for number, name, row in zip(numbers.tolist(), names, chosen.tolist(), strict=True):
+            _, info, other, section, value, size = row
+            if section == _SHN_XINDEX:
+                section = int.from_bytes(self._wide_numbers[4 * number : 4 * number + 4], "little")
+            symbols.append(
+                Symbol(number, name, info & 0xF == _STT_FUNC, other, section, value, size)
+            )
+        return symbols
+
+    @cached_property
+    def _wide_numbers(self) -> memoryview:
+        return self._numbered(self._first_of_type(_SHT_SYMTAB_SHNDX), "the section numbers")
+
+    def _read_section_headers(self) -> NDArray[Any]:
+        start, what = self.header.sections_at, "the section table"
         if not start:
             raise DamageError("it has no section table")
-        # Counts too large for the header are kept in section 0.
-        *_, wide_count, wide_names_section, _ = _SECTION.unpack(
-            self._bytes(start, _SECTION.size, "the section table")
-        )
-        table = self._bytes(start, (count or wide_count) * _SECTION.size, "the section table")
-        headers = list(_SECTION.iter_unpack(table))
-        if names_section == _SHN_XINDEX:
-            names_section = wide_names_section
-        if names_section >= len(headers):
-            raise DamageError("its table of section names is missing")
-        _, _, _, offset, size, _, _ = headers[names_section]
-        names = self._bytes(offset, size, "the section names")
-        return [
-            Section(number, _string(names, name), *fields)
-            for number, (name, *fields) in enumerate(headers)
-        ]
+        # A count too large for the header is kept in section 0.
+        first = np.frombuffer(self._view(start, _SECTION.itemsize, what), _SECTION)
+        count = self.header.section_count or int(first["size"][0]) or 1
+        return np.frombuffer(self._view(start, count * _SECTION.itemsize, what), _SECTION)
 
-    def _first_of_type(self, kind: int) -> Section | None:
-        return next((section for section in self.sections if section.type == kind), None)
+    def _names(self, table_number: int, starts: NDArray[np.uint32]) -> list[str]:
+        table = bytes(self._numbered(table_number, "a table of names"))
+        names, total = [], 0
+        for start in starts.tolist():
+            end = table.find(b"\0", start)
+            if end < 0:
+                raise DamageError("a name lies outside its string table")
+            total += end - start
+            if total > len(table):
+                self.check_overlap(total, "names")
+            names.append(table[start:end].decode(errors="replace"))
+        return names
 
-    def _bytes(self, offset: int, size: int, what: str) -> bytes:
+    def _first_of_type(self, kind: int) -> int:
+        """0 if there is none."""
+        return int((self._section_headers["type"] == kind).argmax())
+
+    def _numbered(self, number: int, what: str) -> memoryview:
+        self._check_number(number)
+        header = self._section_headers[number]
+        return self._view(int(header["offset"]), int(header["size"]), what)
+
+    def _check_number(self, number: int) -> None:
+        count = len(self._section_headers)
+        if not 0 < number < count:
+            raise DamageError(f"it refers to section {number}, and has {count}")
+
+    def _view(self, offset: int, size: int, what: str) -> memoryview:
+        self._check(offset, size, what)
+        return memoryview(self.data)[offset : offset + size]
+
+    def _check(self, offset: int, size: int, what: str) -> None:
         if size and offset + size > len(self.data):
             raise DamageError(
                 f"{what} should reach byte {offset + size:,}, and the file has {len(self.data):,}"
             )
-        return self.data[offset : offset + size]
 
 
 def rows(layout: struct.Struct, table: bytes, what: str) -> Iterator[tuple[Any, ...]]:
     if len(table) % layout.size:
         raise DamageError(f"{what} ends in the middle of an entry")
     return layout.iter_unpack(table)
-
-
-def _string(table: bytes, start: int) -> str:
-    end = table.find(b"\0", start)
-    if end < 0:
-        raise DamageError("a name lies outside its string table")
-    return table[start:end].decode(errors="replace")

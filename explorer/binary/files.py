@@ -5,6 +5,7 @@ import secrets
 import shutil
 from pathlib import Path
 
+from explorer.binary.limits import LARGEST_FILE
 from explorer.errors import ExplorerError
 
 
@@ -14,13 +15,20 @@ def as_path(path: object) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111 (Path.expanduser raises on "~nobody")
 
 
-def read_file(path: Path) -> bytes:
+def read_file(path: Path, count: int = -1) -> bytes:
+    """A copy, not a mapping: users rebuild a file while its kernels are open."""
     try:
         if path.is_dir():
-            raise ExplorerError(f"{path} is a folder. Give the path of a cubin in it.")
+            raise ExplorerError(f"{path} is a folder. Give the path of a file in it.")
         if path.exists() and not path.is_file():
-            raise ExplorerError(f"{path} is not a regular file. Give the path of a cubin.")
-        return path.read_bytes()
+            raise ExplorerError(f"{path} is not a regular file. Copy its contents into one.")
+        if count < 0 and (size := path.stat().st_size) > LARGEST_FILE:
+            raise ExplorerError(
+                f"{path} has {size:,} bytes, and the limit is {LARGEST_FILE:,}. "
+                "Load the objects that it was made from."
+            )
+        with path.open("rb") as file:
+            return file.read(count)
     except FileNotFoundError:
         raise ExplorerError(
             f"{path} does not exist. Check the path; a relative one starts at {Path.cwd()}."

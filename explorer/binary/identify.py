@@ -1,35 +1,70 @@
-"""Telling a cubin from the files that people mistake for one."""
+"""Telling what a file is from its first bytes."""
 
 import re
 
-from explorer.binary import elf
+from explorer.arch.targets import Target
+from explorer.binary import archives, compression, elf, fatbin
+
+START_BYTES = 4096
 
 _EM_CUDA = (190).to_bytes(2, "little")
-_ELF64_LITTLE_ENDIAN = b"\x02\x01"
-_FATBIN_MAGIC = (0xBA55ED50).to_bytes(4, "little")
+_WINDOWS_MAGIC = b"MZ"
+_BINARY_MAGICS = (
+    elf.MAGIC,
+    fatbin.MAGIC,
+    archives.AR_MAGIC,
+    archives.ZIP_MAGIC,
+    compression.ZSTD_MAGIC,
+    _WINDOWS_MAGIC,
+)
+_CUPY_CACHE_FILE = re.compile(rb"[0-9a-f]{40}")
+_PTX_TARGET = re.compile(
+    rb"(?:^|\.version[ \t]+\S+)[ \t]*\.target\s+(sm_\d{2,3}[af]?)", re.MULTILINE
+)
+_PTX_HEADER_BYTES = 2**16
 
-_EXTRACT = "Extract its cubins with `cuobjdump -xelf all FILE`, and load one of those."
-_COMPILE = "Make a cubin with `nvcc -cubin -lineinfo -arch=sm_XX FILE`, and load that."
+
+def is_cubin(start: elf.Data) -> bool:
+    return start[:4] == elf.MAGIC and start[18:20] == _EM_CUDA
 
 
-def why_not_a_cubin(data: bytes) -> str | None:
-    """The rest of a sentence that starts with the file's name, or None for a cubin."""
+def ptx_target(data: bytes) -> Target | None:
+    """None unless `data` is the text of a PTX module."""
+    header = data[:_PTX_HEADER_BYTES].removesuffix(b"\0")
+    found = None if b"\0" in header else _PTX_TARGET.search(header)
+    return Target.parse(found[1].decode()) if found else None
+
+
+def is_worth_reading(name: str, start: bytes) -> bool:
+    """Of a file in a folder or a wheel, beyond its `START_BYTES`."""
+    return _has_magic(start) or bool(ptx_target(start)) or promises_device_code(name)
+
+
+def promises_device_code(name: str) -> bool:
+    """A file of such a name with nothing in it is damaged, and not merely something else."""
+    return name.endswith((".cubin", ".fatbin"))
+
+
+def _has_magic(start: bytes) -> bool:
+    return start.startswith(_BINARY_MAGICS) or bool(
+        _CUPY_CACHE_FILE.match(start) and b"\0" in start
+    )
+
+
+def why_no_device_code(data: bytes) -> str:
+    """The rest of a sentence that starts with the name of a file in which nothing was found."""
     if not data:
-        return f"is empty. {_COMPILE}"
-    if data.startswith(elf.MAGIC):
-        machine = data[18:20]
-        if len(machine) == 2 and machine != _EM_CUDA:
-            return f"is a host program, library or object, not a cubin. {_EXTRACT}"
-        if len(machine) == 2 and data[4:6] != _ELF64_LITTLE_ENDIAN:
-            return f"is not a 64-bit little-endian cubin. {_COMPILE}"
-        return None
-    if data.startswith(_FATBIN_MAGIC):
-        return f"is a fatbin, not a cubin. {_EXTRACT}"
-    if data.startswith(b"!<arch>"):
-        return f"is a static library, not a cubin. {_EXTRACT}"
-    start = data[:65536]
-    if re.search(rb"^\s*\.target\s+sm_", start, re.MULTILINE):
-        return f"is PTX, not a cubin. {_COMPILE}"
-    if b"__global__" in start:
-        return f"is CUDA source, not a cubin. {_COMPILE}"
-    return f"is not a cubin: it starts with {data[:8]!r}, not with an ELF header. {_COMPILE}"
+        return "is empty. Build it again."
+    if data.startswith(archives.THIN_AR_MAGIC):
+        return "is a thin archive, which only names its objects. Load the folder that has them."
+    if data.startswith(_BINARY_MAGICS):
+        return (
+            "has no device code. If it gets its kernels from another library, or compiles them "
+            "when it runs, load that library or its cache folder."
+        )
+    if b"__global__" in data and b"\0" not in data[:START_BYTES]:
+        return 'is CUDA source. Compile it with ex.compile(source, arch="sm_90").'
+    return (
+        f"has no device code: it starts with {data[:8]!r}, and is not a cubin, a fatbin, a host "
+        "binary, an archive or a wheel."
+    )

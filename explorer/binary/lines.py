@@ -40,10 +40,15 @@ class _Program(NamedTuple):
 
 
 class LineTable:
-    def __init__(self, elf: Elf) -> None:
-        section = elf.by_name.get(".debug_line")
+    def __init__(self, elf: Elf, ptx: str | None = None) -> None:
+        """With `ptx`, a name for the PTX that was compiled, the lines are those of that PTX."""
+        section = elf.by_name.get(".nv_debug_line_sass" if ptx else ".debug_line")
         self._data = elf.contents(section)
         self._programs = _programs(self._data) if section else []
+        if ptx:
+            self._programs = [
+                each._replace(files={1: SourceFile(ptx, 0)}) for each in self._programs
+            ]
         # A sequence starts by setting an address, whose relocation names the function.
         self._addresses: dict[int, dict[int, int]] = {}
         for at, symbol, addend in elf.relocations(section) if section else ():

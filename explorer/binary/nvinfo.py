@@ -1,11 +1,10 @@
-"""The attribute records of .nv.info and .nv.compat sections (docs/loading.md has the layout)."""
+"""The attribute records of .nv.info and .nv.compat sections (docs/formats.md has the layout)."""
 
 import struct
-from collections import defaultdict
 from enum import IntEnum
 from typing import Any
 
-from explorer.binary.elf import DamageError, rows
+from explorer.binary.elf import DamageError
 
 _RECORD = struct.Struct("<BBH")
 _FORMAT_WITH_PAYLOAD = 4
@@ -31,24 +30,30 @@ class Records:
     """One section's records, by attribute. An inline value counts as a two-byte payload."""
 
     def __init__(self, data: bytes) -> None:
-        self._payloads: dict[int, list[bytes]] = defaultdict(list)
-        at = 0
-        while at + _RECORD.size <= len(data):
-            form, attribute, length = _RECORD.unpack_from(data, at)
-            at += _RECORD.size
-            if form != _FORMAT_WITH_PAYLOAD:
-                self._payloads[attribute].append(data[at - 2 : at])
-                continue
-            if at + length > len(data):
-                raise DamageError("an attribute runs past the end of its .nv.info section")
-            self._payloads[attribute].append(data[at : at + length])
-            at += length
+        payloads: dict[int, list[bytes]] = {}
+        at, last, read = 0, len(data) - _RECORD.size, _RECORD.unpack_from
+        while at <= last:  # the hottest loop in listing a library
+            form, attribute, length = read(data, at)
+            start, at = (
+                (at + 4, at + 4 + length) if form == _FORMAT_WITH_PAYLOAD else (at + 2, at + 4)
+            )
+            if attribute in payloads:
+                payloads[attribute].append(data[start:at])
+            else:
+                payloads[attribute] = [data[start:at]]
+        if at > len(data):
+            raise DamageError("an attribute runs past the end of its .nv.info section")
+        self._payloads = payloads
 
     def number(self, attribute: int) -> int | None:
         payloads = self._payloads.get(attribute)
-        return int.from_bytes(payloads[0], "little") if payloads else None
+        return int.from_bytes(payloads[0][:4], "little") if payloads else None
 
     def rows(self, attribute: int, layout: str) -> list[tuple[Any, ...]]:
         """Every record of an attribute, cut into rows of a `struct` layout."""
-        table = b"".join(self._payloads.get(attribute, ()))
-        return list(rows(struct.Struct("<" + layout), table, f"attribute {attribute:#x}"))
+        if attribute not in self._payloads:
+            return []
+        try:
+            return list(struct.iter_unpack("<" + layout, b"".join(self._payloads[attribute])))
+        except struct.error:
+            raise DamageError(f"attribute {attribute:#x} ends in the middle of an entry") from None

@@ -24,17 +24,19 @@ class Cost(NamedTuple):
 def cost_of(parts: Parts, timings: facts.Timings, global_latency: float) -> Cost | None:
     """None for an instruction that the model has no figures for."""
     match unit := UNIT_OF.get(parts.opcode):
-        case None | "bulk":
+        case None | "tensor_memory":
+            return None
+        case "async_copy" if parts.opcode != "LDGSTS":
             return None
         case "tensor":
             return _mma_cost(parts, timings)
-        case "global" | "texture":
+        case "global_memory" | "async_copy" | "texture":
             return _memory_cost(parts, global_latency)._replace(global_bytes=_warp_bytes(parts))
-        case "local":
+        case "local_memory":
             return _memory_cost(parts, timings.l1)
-        case "shared":
+        case "shared_memory" | "ldmatrix":
             return _memory_cost(parts, timings.shared)
-        case "constant":
+        case "constant_memory":
             return Cost(unit, 1, facts.CONSTANT_LOAD_CYCLES)
         case "fp64":
             return Cost(unit, timings.fp64_pipe, facts.SLOW_FP64_CYCLES)

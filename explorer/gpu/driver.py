@@ -61,9 +61,9 @@ class Context:
         """Load the variant's own bytes. `addresses` has each array's, by argument position."""
         module = call(cu.cuModuleLoadData, variant.cubin)
         function = call(cu.cuModuleGetFunction, module, variant.kernel_name.encode())
-        if job.dynamic_shared:
+        if variant.dynamic_shared:
             opt_in = cu.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-            call(cu.cuFuncSetAttribute, function, opt_in, job.dynamic_shared)
+            call(cu.cuFuncSetAttribute, function, opt_in, variant.dynamic_shared)
 
         packed = ctypes.create_string_buffer(variant.arguments.packed)
         for each in variant.arguments.arrays:
@@ -73,7 +73,7 @@ class Context:
         pointers = (ctypes.c_void_p * len(offsets))(
             *(ctypes.addressof(packed) + o for o in offsets)
         )
-        shape = (*job.grid, *job.block, job.dynamic_shared)
+        shape = (*job.grid, *job.block, variant.dynamic_shared)
 
         def launch(_keep_alive: object = packed) -> None:
             parameters = ctypes.addressof(pointers) if offsets else 0

@@ -24,6 +24,7 @@ class Variant:
     cubin: bytes
     kernel_name: str
     arguments: Arguments
+    dynamic_shared: int
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,6 @@ class Job:
     variants: tuple[Variant, ...]
     grid: tuple[int, int, int]
     block: tuple[int, int, int]
-    dynamic_shared: int
 
 
 @dataclass(frozen=True)

@@ -39,12 +39,12 @@ class Code:
 
     def text_bytes(self) -> bytes:
         if not self.patch:
-            return self.base.image.cubin.elf.contents(self.base.entry.text)
+            return bytes(self.base.text_bytes)
         return with_controls(self.base.words, self.controls()).tobytes()
 
     def cubin_bytes(self) -> bytes:
         """The original file with this kernel's bytes replaced. The ELF is never rebuilt."""
-        original, text = self.base.image.cubin.data, self.base.entry.text
+        original, text = bytes(self.base.image.cubin.data), self.base.entry.text
         if not self.patch:
             return original
         return original[: text.offset] + self.text_bytes() + original[text.offset + text.size :]
@@ -83,6 +83,7 @@ class Code:
 
     def rows_at(self, offsets: object) -> list[int]:
         """The rows at a user's byte offset, or at several."""
+        self.base.require_decodable()
         if isinstance(offsets, np.ndarray):
             offsets = offsets.tolist()
         if isinstance(offsets, Iterable) and not isinstance(offsets, str | bytes):

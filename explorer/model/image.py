@@ -1,41 +1,67 @@
 """A cubin as loaded, and its kernels before any patch. Whatever is costly is worked out once."""
 
 import contextlib
-import warnings
+import re
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
-import pycxxfilt
+from numpy.typing import NDArray
 
-from explorer.arch.targets import FIRST_SM_WITH_128_BIT_CODE
+from explorer.arch.targets import FIRST_SM_WITH_128_BIT_CODE, Target
 from explorer.binary.cubin import Cubin, Entry
 from explorer.binary.elf import DamageError
 from explorer.binary.lines import LineTable
-from explorer.errors import ExplorerError, shortened
+from explorer.binary.payload import Payload
+from explorer.errors import ExplorerError, shortened, warn
+from explorer.model.launch import Launch
+from explorer.model.names import demangled
+from explorer.model.provenance import Provenance
 from explorer.model.resources import Resources, resources_of
+from explorer.model.shelf import Shelf
 from explorer.model.source import SourceMap, source_map
-from explorer.sass import syntax
+from explorer.model.summary import Summary, summary_of
+from explorer.sass import cache, nvdisasm, syntax
+from explorer.sass.bundles import BUNDLED_SMS, controls_of_bundles, instruction_offsets
 from explorer.sass.control import INSTRUCTION_BYTES, Packed, Words, controls_of
 from explorer.sass.forms import Form, forms_of
-from explorer.sass.nvdisasm import RejectedError, disassemble
 
 # nvdisasm reads about this many instructions in the time that it takes to start.
 _READ_AHEAD_INSTRUCTIONS = 20_000
+_PTX_LOCATION = re.compile(r"^\s*\.loc\s", re.MULTILINE)
 
 
 class Image:
-    def __init__(self, data: bytes, label: str, folder: Path | None = None) -> None:
-        """`folder` is where the file lay, and so where its sources may be."""
-        self.cubin = Cubin(data, label)
-        self.folder = folder
-        self.kernels = [BaseCode(self, entry) for entry in self.cubin.entries]
+    """`names` and `kernels` raise `DamageError`; once there are kernels, the cubin is sound."""
+
+    def __init__(self, payload: Payload, shelf: Shelf, provenance: Provenance) -> None:
+        self.payload = payload
+        self.provenance = provenance
+        self._shelf = shelf
         self._texts: dict[BaseCode, tuple[str, ...]] = {}
 
+    @property
+    def cubin(self) -> Cubin:
+        return self._shelf.cubin(self.payload)
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [symbol.name for symbol in self.cubin.kernels]
+
+    @cached_property
+    def kernels(self) -> list["BaseCode"]:
+        cubin, stated = self.cubin, self.payload.target
+        # Before CUDA 13 only the fatbin knows of the f suffix.
+        target = stated if cubin.target == Target(stated.sm) else cubin.target
+        if target.sm != stated.sm:
+            raise DamageError(f"its fatbin entry says {stated}, and the cubin {target}")
+        return [BaseCode(self, entry, target) for entry in cubin.entries()]
+
     def texts(self, kernel: "BaseCode") -> tuple[str, ...]:
-        if kernel not in self._texts and self._texts:
+        if kernel not in self._texts and (stored := cache.read(_cache_key(kernel))):
+            self._texts[kernel] = tuple(stored)
+        if kernel not in self._texts and self._texts and kernel.decodable:
             # Whoever opens a second kernel is likely to go through them all.
-            with contextlib.suppress(RejectedError):  # the fault may be a neighbour's
+            with contextlib.suppress(nvdisasm.RejectedError):  # the fault may be a neighbour's
                 self._disassemble([kernel, *self._unread_after(kernel)])
         if kernel not in self._texts:
             self._disassemble([kernel])
@@ -43,11 +69,17 @@ class Image:
 
     @cached_property
     def line_table(self) -> LineTable:
+        compilation = self.provenance.compilation
+        # PTX that a compiler wrote with line info leads back to its own source.
+        if compilation and compilation.is_ptx and not _PTX_LOCATION.search(compilation.source):
+            return LineTable(self.cubin.elf, ptx=compilation.file_name)
         return LineTable(self.cubin.elf)
 
     def _disassemble(self, kernels: list["BaseCode"]) -> None:
-        listings = disassemble([kernel.words for kernel in kernels], self.cubin.target)
-        self._texts.update(zip(kernels, listings, strict=True))
+        listings = nvdisasm.disassemble([each.raw_words for each in kernels], kernels[0].target)
+        for kernel, texts in zip(kernels, listings, strict=True):
+            self._texts[kernel] = texts
+            cache.write(_cache_key(kernel), texts)
 
     def _unread_after(self, kernel: "BaseCode") -> list["BaseCode"]:
         at = self.kernels.index(kernel)
@@ -59,50 +91,105 @@ class Image:
         return chosen
 
 
-class BaseCode:
-    """One kernel as its compiler left it. Its patches share all that is cached here."""
+def _cache_key(kernel: "BaseCode") -> str:
+    return nvdisasm.cache_key("listing", kernel.raw_words, kernel.target)
 
-    def __init__(self, image: Image, entry: Entry) -> None:
+
+class BaseCode:
+    """One kernel as its compiler left it. Its patches share all that is cached here.
+
+    Before sm_70 there are no `words`, and so no patches or analyses; before sm_50 no listing.
+    """
+
+    def __init__(self, image: Image, entry: Entry, target: Target) -> None:
         self.image = image
         self.entry = entry
         self.name = entry.name
-        self.target = image.cubin.target
-        self.decodable = self.target.sm >= FIRST_SM_WITH_128_BIT_CODE
+        self.target = target
+        self.decodable = target.sm >= FIRST_SM_WITH_128_BIT_CODE
 
     def __len__(self) -> int:
-        return len(self.words)
+        return len(self.offsets)
 
-    @cached_property
+    @property
     def demangled(self) -> str:
-        # The demangler also reads bare types, and would turn a C kernel named "f" into "float".
-        if self.name.startswith("_Z"):
-            with contextlib.suppress(ValueError):
-                return pycxxfilt.demangle(self.name) or self.name
-        return self.name
+        return demangled(self.name)
+
+    @property
+    def block(self) -> tuple[int, int, int] | None:
+        """The one block that it can be launched with, if there is only one.
+
+        The cubin goes first: with warp specialisation Triton launches more than it first asked for.
+        """
+        if self.entry.required_block:
+            x, y, z = self.entry.required_block
+            return x, y, z
+        return self.image.provenance.block
+
+    def dynamic_shared(self, launch: Launch | None = None) -> int:
+        """What `launch` gives it, or else what its framework would."""
+        return (launch and launch.dynamic_shared) or self.image.provenance.dynamic_shared
+
+    @property
+    def text_bytes(self) -> memoryview:
+        """Not to be kept, as it holds the whole unpacked cubin in memory."""
+        return self.image.cubin.elf.view(self.entry.text)
+
+    @property
+    def raw_words(self) -> Words:
+        """`text_bytes` in rows of 16, whatever the target's encoding."""
+        return np.frombuffer(self.text_bytes, "<u8").reshape(-1, 2)
 
     @cached_property
     def words(self) -> Words:
-        if not self.decodable:
-            raise ExplorerError(
-                f"{shortened(self.name)} is for {self.target}, whose instructions are encoded "
-                "differently. Only its resources can be read; build it for sm_70 or later."
-            )
-        text = self.entry.text
-        halves = np.frombuffer(self.image.cubin.data, "<u8", text.size // 8, text.offset)
-        return halves.reshape(-1, 2)
+        self.require_decodable()
+        return np.frombuffer(bytes(self.text_bytes), "<u8").reshape(-1, 2)
+
+    def require_decodable(self) -> None:
+        if self.decodable:
+            return
+        way_out = (
+            f"{nvdisasm.advice(self.target)} Then kernel.table() and `cubin-explorer show` list it."
+            if self.target.sm in BUNDLED_SMS
+            else f"Only its resources are read here. {nvdisasm.advice(self.target)}"
+        )
+        raise ExplorerError(
+            f"{shortened(self.name)} is for {self.target}, and the widget, patches and timing "
+            f"need sm_70 or later. {way_out}"
+        )
+
+    @cached_property
+    def offsets(self) -> NDArray[np.int64]:
+        if self.target.sm in BUNDLED_SMS:
+            return instruction_offsets(self.entry.text.size)
+        self.require_decodable()
+        return np.arange(0, self.entry.text.size, INSTRUCTION_BYTES)
 
     @cached_property
     def controls(self) -> Packed:
-        controls = controls_of(self.words)
+        bundled = self.target.sm in BUNDLED_SMS
+        controls = controls_of_bundles(self.text_bytes) if bundled else controls_of(self.words)
         controls.flags.writeable = False
         return controls
 
     @cached_property
     def resources(self) -> Resources:
-        return resources_of(self.entry, self.words if self.decodable else None, self.target)
+        return resources_of(self.entry, self.raw_words if self.decodable else None, self.target)
+
+    @cached_property
+    def summary(self) -> Summary:
+        """It keeps no code, so that a whole library can be summarised."""
+        if self.decodable:
+            words = self.raw_words
+            return summary_of(controls_of(words), words, self.target.sm)
+        if self.target.sm in BUNDLED_SMS:
+            return summary_of(controls_of_bundles(self.text_bytes), None, self.target.sm)
+        return Summary()
 
     @property
     def texts(self) -> tuple[str, ...]:
+        if self.target.sm not in BUNDLED_SMS:
+            self.require_decodable()
         return self.image.texts(self)
 
     @cached_property
@@ -135,8 +222,9 @@ class BaseCode:
         try:
             rows = self.image.line_table.rows(self.entry.text)
         except DamageError as damage:
-            warnings.warn(
-                f"{self.image.cubin.label} shows no source lines: {damage}.", stacklevel=2
-            )
+            warn(f"{self.image.payload.origin} shows no source lines: {damage}.")
             rows = []
-        return source_map(rows, len(self), self.image.folder)
+        file = self.image.payload.file
+        return source_map(
+            rows, self.offsets, file and file.parent, self.image.provenance.compilation
+        )

@@ -1,7 +1,7 @@
 """What a kernel takes from the SM, counted as `ptxas -v` counts it."""
 
 import graphlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from explorer.arch.targets import Target
 from explorer.binary.cubin import Entry
@@ -20,6 +20,8 @@ class Resources:
     spill_loads: int | None
     barriers: int | None
     params: int | None
+    local: int | None  # allocated statically, apart from the stack
+    constant: dict[int, int] = field(hash=False)  # by bank; __constant__ is the cubin's, not here
 
 
 def resources_of(entry: Entry, words: Words | None, target: Target) -> Resources:
@@ -35,6 +37,8 @@ def resources_of(entry: Entry, words: Words | None, target: Target) -> Resources
         spill_loads=loads,
         barriers=entry.barriers,
         params=entry.param_bytes,
+        local=entry.local,
+        constant=dict(sorted(entry.constant.items())),
     )
 
 
@@ -47,7 +51,7 @@ def _spills(entry: Entry, words: Words) -> tuple[int, int] | tuple[None, None]:
         # Unmarked spills look like any other use of local memory.
         return (None, None) if any(local_bytes(words)) else (0, 0)
     own = [at for at in entry.spill_offsets if at < entry.text.size and not _helper_at(entry, at)]
-    return local_bytes(words[[offset // INSTRUCTION_BYTES for offset in own]])
+    return local_bytes(words[[at // INSTRUCTION_BYTES for at in own]]) if own else (0, 0)
 
 
 def _recurses(entry: Entry, words: Words, target: Target) -> bool:

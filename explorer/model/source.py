@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from explorer.binary.lines import LineRow, SourceFile
-from explorer.sass.control import INSTRUCTION_BYTES
+from explorer.model.provenance import Compilation
 
 # A cubin can name any path, and what is read here ends up in notebooks that get shared.
 _SOURCE_SUFFIXES = ".c .cc .cpp .cu .cuf .cuh .cxx .f90 .h .hpp .hxx .inc .inl .jl .ptx .py .rs"
@@ -32,15 +32,25 @@ class SourceMap:
     place_of_row: NDArray[np.int32]  # an index into `places`, or -1
 
 
-def source_map(rows: list[LineRow], instructions: int, folder: Path | None) -> SourceMap:
+def source_map(
+    rows: list[LineRow],
+    offsets: NDArray[np.int64],
+    folder: Path | None,
+    compilation: Compilation | None,
+) -> SourceMap:
+    """`folder` is where the binary lay, and so where its sources may be."""
     numbers: dict[tuple[SourceFile, int], int] = {}
     choices = [
         numbers.setdefault((file, line), len(numbers)) if file and line > 0 else -1
         for _, file, line in rows
     ]
-    files = {file: _read_lines(file, folder) for file in {file for file, _ in numbers}}
+    files = {
+        file: _lines(compilation.source.encode())
+        if compilation and file.path == compilation.file_name
+        else _read_lines(file, folder)
+        for file in {file for file, _ in numbers}
+    }
     places = tuple(_place(file, line, files[file]) for file, line in numbers)
-    offsets = np.arange(instructions) * INSTRUCTION_BYTES
     in_force = np.searchsorted([row.offset for row in rows], offsets, side="right")
     return SourceMap(places, np.array([-1, *choices], np.int32)[in_force])
 
@@ -69,10 +79,14 @@ def _read_lines(file: SourceFile, folder: Path | None) -> list[str] | str:
         except OSError:
             continue
         if file.size in (0, len(data)):
-            # As bytes, since compilers do not end a line at a form feed or U+2028.
-            return [line.decode("utf-8-sig", errors="replace") for line in data.splitlines()]
+            return _lines(data)
         reason = "the file has changed since it was compiled"
     return reason
+
+
+def _lines(data: bytes) -> list[str]:
+    # As bytes, since compilers do not end a line at a form feed or U+2028.
+    return [line.decode("utf-8-sig", errors="replace") for line in data.splitlines()]
 
 
 def _file_name(path: str) -> str:

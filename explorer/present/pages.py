@@ -8,10 +8,14 @@ import numpy as np
 
 from explorer.analysis.loops import loops_of
 from explorer.diff.align import GAP, Lines
+from explorer.errors import shortened
+from explorer.model.catalog import Catalog
 from explorer.model.code import Code
+from explorer.model.image import BaseCode
 from explorer.model.launch import Launch
 from explorer.present import style
-from explorer.present.words import header
+from explorer.present.rows import kernel_record
+from explorer.present.words import counted, header, library_line
 from explorer.sass.control import INSTRUCTION_BYTES, Control
 
 _PREVIEW_LINES = 28
@@ -37,6 +41,18 @@ def card(
     return _templates.get_template("card.html").render(
         title=title, columns=columns, rows=rows, notes=notes, assumptions=assumptions
     )
+
+
+def library_card(catalog: Catalog, kernels: Sequence[BaseCode], more: bool) -> str:
+    figures = ("arch", "instructions", "registers", "shared", "stack")
+    rows = [
+        [shortened(kernel.demangled, 100), *map(kernel_record(kernel).get, figures)]
+        for kernel in kernels
+    ]
+    notes = ["There are more: see .table(), or browse with ex.explore(library)."] if more else []
+    if catalog.problems:
+        notes.append(f"{counted(len(catalog.problems), 'damaged part')} left out: see .problems.")
+    return card(library_line(catalog), ("kernel", *figures), rows, notes)
 
 
 def kernel_card(code: Code) -> str:

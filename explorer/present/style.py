@@ -2,6 +2,8 @@
 
 import re
 
+from explorer.model.summary import MIX_COLUMNS
+
 # Mid-tones, which read on a light and on a dark background and carry white digits.
 SCOREBOARD_COLOURS = ("#2b6fdb", "#128a58", "#8a55d9", "#cc3d8e", "#0b8a9e", "#94740a")
 TOKEN_COLOURS = {
@@ -16,6 +18,15 @@ TOKEN_COLOURS = {
     "modifier": "#7d8794",
 }
 PATCH_COLOUR = "#e8590c"
+_UNITS_BY_COLOUR = {
+    "#8a55d9": ("tensor", "tensor_memory"),
+    "#2b7fe0": ("fp16", "fp32", "fp64", "sfu"),
+    "#7fb2d9": ("imad", "alu", "uniform"),
+    "#1f9a5a": ("ldmatrix", "shared_memory"),
+    "#d9a21b": ("async_copy", "global_memory", "constant_memory", "texture"),
+    "#d6403a": ("local_memory",),
+}
+_OTHER_UNITS_COLOUR = "#9aa1ab"
 
 # Each named group is a kind of token. JavaScript reads this too, once `?P<` is made `?<`.
 TOKEN_PATTERN = "|".join(
@@ -42,6 +53,13 @@ def segments(text: str) -> list[tuple[str, str]]:
         pieces += [("", text[done : match.start()]), (match.lastgroup or "", match[0])]
         done = match.end()
     return [piece for piece in [*pieces, ("", text[done:])] if piece[1]]
+
+
+def unit_groups() -> list[tuple[str, tuple[str, ...]]]:
+    """Each colour of the instruction mix, with the units that share it."""
+    coloured = {unit for units in _UNITS_BY_COLOUR.values() for unit in units}
+    others = tuple(unit for unit in MIX_COLUMNS if unit not in coloured)
+    return [*_UNITS_BY_COLOUR.items(), (_OTHER_UNITS_COLOUR, others)]
 
 
 def stall_colour(stall: int) -> str:

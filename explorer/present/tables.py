@@ -1,6 +1,7 @@
 """Kernels and libraries as DataFrames."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,18 +9,8 @@ import pandas as pd
 from explorer.arch.opcodes import UNIT_OF
 from explorer.model.code import Code
 from explorer.model.image import BaseCode
-from explorer.sass.control import INSTRUCTION_BYTES, NO_BARRIER, Packed, column
-
-_KERNEL_COLUMNS = {
-    "name": "string",
-    "demangled": "string",
-    "arch": "string",
-    "instructions": "Int64",
-    "registers": "Int64",
-    "shared": "Int64",
-    "stack": "Int64",
-    "mean_stall": "float64",
-}
+from explorer.present.rows import KERNEL_COLUMNS, kernel_row
+from explorer.sass.control import NO_BARRIER, Packed, column
 
 
 def instruction_table(code: Code) -> pd.DataFrame:
@@ -30,7 +21,7 @@ def instruction_table(code: Code) -> pd.DataFrame:
     lines = np.array([*(place.line for place in places), None], object)[base.source.place_of_row]
     return pd.DataFrame(
         {
-            "offset": np.arange(len(base)) * INSTRUCTION_BYTES,
+            "offset": base.offsets,
             "text": code.texts(),
             "opcode": base.opcodes,
             "unit": pd.array([UNIT_OF.get(opcode) for opcode in base.opcodes], "string"),
@@ -46,21 +37,24 @@ def instruction_table(code: Code) -> pd.DataFrame:
     )
 
 
-def kernel_table(kernels: Sequence[BaseCode]) -> pd.DataFrame:
-    rows = [
-        (
-            kernel.name,
-            kernel.demangled,
-            str(kernel.target),
-            len(kernel) if kernel.decodable else None,
-            kernel.resources.registers,
-            kernel.resources.shared,
-            kernel.resources.stack,
-            column(kernel.controls, "stall").mean() if kernel.decodable else None,
-        )
-        for kernel in kernels
-    ]
-    return pd.DataFrame(rows, columns=list(_KERNEL_COLUMNS)).astype(_KERNEL_COLUMNS)
+def kernel_table(kernels: Iterable[BaseCode]) -> pd.DataFrame:
+    rows = list(map(kernel_row, kernels))
+    columns = zip(*rows, strict=True) if rows else [()] * len(KERNEL_COLUMNS)
+    return pd.DataFrame(
+        {
+            name: _column(values, kind)
+            for (name, kind), values in zip(KERNEL_COLUMNS.items(), columns, strict=True)
+        }
+    )
+
+
+def _column(values: Sequence[Any], kind: type) -> Any:
+    if kind is str:
+        return pd.array(values, "string")
+    numbers = np.array(values, np.float64)  # None becomes NaN; far quicker than pandas' own way
+    if kind is float:
+        return numbers
+    return pd.arrays.IntegerArray(np.nan_to_num(numbers).astype(np.int64), mask=np.isnan(numbers))
 
 
 def _barriers(controls: Packed, field: str) -> pd.arrays.IntegerArray:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from explorer.analysis.occupancy import Occupancy, kernel_occupancy, likely_block
 from explorer.errors import ExplorerError, shortened
+from explorer.model.catalog import Catalog
 from explorer.model.code import Code
 from explorer.model.image import BaseCode
 from explorer.model.launch import Launch
@@ -30,6 +31,13 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def library_line(catalog: Catalog) -> str:
+    """To count the kernels of a large library would take seconds, so its cubins are counted."""
+    small, targets = catalog.is_small, ", ".join(map(str, catalog.targets()))
+    size = counted(catalog.count(), "kernel") if small else counted(len(catalog.images), "cubin")
+    return f"{catalog.label}: {size}{f' for {targets}' if targets else ''}"
+
+
 def kernel_line(code: Code) -> str:
     base = code.base
     size = f", {counted(len(base), 'instruction')}" if base.decodable else ""
@@ -45,7 +53,7 @@ def occupancy_sentence(result: Occupancy) -> str:
 
 def header(kernel: BaseCode, launch: Launch | None) -> Header:
     resources = kernel.resources
-    dynamic = f"+ {launch.dynamic_shared:,} B dynamic" if launch and launch.dynamic_shared else ""
+    dynamic = f"+ {size:,} B dynamic" if (size := kernel.dynamic_shared(launch)) else ""
     facts = [
         Fact("registers", _amount(resources.registers)),
         Fact("shared", _amount(resources.shared, " B"), dynamic),
@@ -61,12 +69,12 @@ def header(kernel: BaseCode, launch: Launch | None) -> Header:
 
 
 def _occupancy_fact(kernel: BaseCode, launch: Launch | None) -> tuple[Fact, float | None]:
-    block, dynamic = (launch.block, launch.dynamic_shared) if launch else (likely_block(kernel), 0)
+    block = launch.block if launch else likely_block(kernel)
     try:
-        result = kernel_occupancy(kernel, block, dynamic)
+        result = kernel_occupancy(kernel, block, kernel.dynamic_shared(launch))
     except ExplorerError:
         return Fact("occupancy", "unknown", f"on {kernel.target}"), None
-    threads = f"{result.block} threads{'' if launch else ' (assumed)'}"
+    threads = f"{result.block} threads{'' if launch or kernel.block else ' (assumed)'}"
     if result.reason:
         return Fact("occupancy", "0%", f"cannot launch {threads}: {result.reason}"), 0.0
     detail = f"{counted(result.blocks_per_sm, 'block')} of {threads}, {_limit(result)}"

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from explorer.arch.targets import Target
 from explorer.sass.control import INSTRUCTION_BYTES, Words
 
+OPCODE_VALUES = 1 << 13
+
 _BIT_91 = 1 << 12
 _RELATIVE_CALL = 0x944
 _LOCAL_STORES = (0x387, _BIT_91 | 0x987)
@@ -17,16 +19,19 @@ _BYTES_BY_SIZE_FIELD = np.array([1, 1, 2, 2, 4, 8, 16, 16])  # bits 73 to 75
 
 
 def opcode_bits(words: Words) -> NDArray[np.int64]:
-    """The low 12 bits with bit 91, which together fix the mnemonic and the kinds of operand."""
-    low, high = words.view(np.int64).T
-    return np.asarray(low & 0xFFF | (high >> 27 & 1) * _BIT_91)
+    """The low 12 bits with bit 91, which together fix the unit and the kinds of operand."""
+    halves = words.view(np.int64)
+    return np.asarray(halves[:, 0] & 0xFFF | halves[:, 1] >> 15 & _BIT_91)
 
 
 def local_bytes(words: Words) -> tuple[int, int]:
     """The bytes that the STLs among `words` store, and those that the LDLs load."""
     opcodes = opcode_bits(words)
     sizes = _BYTES_BY_SIZE_FIELD[words.view(np.int64)[:, 1] >> 9 & 7]
-    stored, loaded = (sizes[np.isin(opcodes, kind)].sum() for kind in (_LOCAL_STORES, _LOCAL_LOADS))
+    stored, loaded = (
+        sizes[(opcodes == one) | (opcodes == other)].sum()
+        for one, other in (_LOCAL_STORES, _LOCAL_LOADS)
+    )
     return int(stored), int(loaded)
 
 

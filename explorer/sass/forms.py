@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from explorer.arch.targets import Target
-from explorer.sass import syntax
+from explorer.sass import cache, syntax
 from explorer.sass.control import REUSE_SLOTS, Control, Words, with_controls
 from explorer.sass.encoding import opcode_bits
-from explorer.sass.nvdisasm import RejectedError, disassemble
+from explorer.sass.nvdisasm import cache_key, texts_or_none
 
 
 class Form(NamedTuple):
@@ -66,7 +66,10 @@ def forms_of(words: Words, texts: Sequence[str], target: Target) -> tuple[Form, 
 
 def _ask_nvdisasm(examples: Words, target: Target) -> list[Form]:
     controls = np.array([trial.pack() for trial in _TRIALS] * len(examples), np.uint32)
-    texts = _texts_or_none(with_controls(examples.repeat(len(_TRIALS), axis=0), controls), target)
+    trials = with_controls(examples.repeat(len(_TRIALS), axis=0), controls)
+    key = cache_key("trials", trials, target)
+    if (texts := cache.read(key)) is None:
+        cache.write(key, texts := texts_or_none(trials, target))
     forms = []
     for start in range(0, len(texts), len(_TRIALS)):
         write, read, wait, *flagged = texts[start : start + len(_TRIALS)]
@@ -74,12 +77,3 @@ def _ask_nvdisasm(examples: Words, target: Target) -> list[Form]:
         slots = tuple(next(iter(syntax.reused_registers(text or "")), None) for text in flagged)
         forms.append(Form(bool(write), bool(read), bool(wait), slots))
     return forms
-
-
-def _texts_or_none(words: Words, target: Target) -> list[str | None]:
-    try:
-        return list(disassemble([words], target)[0])
-    except RejectedError as rejected:
-        legal = [row for row in range(len(words)) if row not in rejected.rows]
-    texts = dict(zip(legal, disassemble([words[legal]], target)[0], strict=True)) if legal else {}
-    return [texts.get(row) for row in range(len(words))]

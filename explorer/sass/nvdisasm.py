@@ -4,6 +4,8 @@ It is given raw instruction words, never the ELF. The text is then what `cuobjdu
 the cost does not depend on the size of the cubin, and one bad kernel cannot hide the others.
 """
 
+import functools
+import hashlib
 import os
 import re
 import shutil
@@ -13,9 +15,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from explorer.arch.targets import Target
 from explorer.errors import ExplorerError
+from explorer.sass import cache
+from explorer.sass.bundles import BUNDLED_SMS, instruction_offsets
 from explorer.sass.control import INSTRUCTION_BYTES, Words
 
 PATH_VARIABLE = "CUBIN_EXPLORER_NVDISASM"
@@ -27,6 +32,8 @@ UNDISCLOSED = "UNDISCLOSED"
 _BASE = 0x5D3A_8000_0000
 _CODE_ADDRESS = re.compile(r"0x5d3a[0-9a-f]{8}\b")
 _INSTRUCTION = re.compile(r"^\s+/\*([0-9a-f]+)\*/ +([^;\s][^;\n]*);", re.MULTILINE)
+# Before sm_70, braces enclose two instructions that issue together.
+_BUNDLED_INSTRUCTION = re.compile(r"^\s+/\*([0-9a-f]+)\*/ +(?:\{ +)?(.*?) *[;}] *$", re.MULTILINE)
 _ERROR_ADDRESS = re.compile(r"at address (0x[0-9a-f]+)")
 
 
@@ -39,7 +46,10 @@ class RejectedError(ExplorerError):
             f"on {target}. The cubin is damaged, or newer than nvdisasm: build it again, or run "
             "`pip install -U nvidia-cuda-nvdisasm`."
         )
-        self.rows = rows
+        self.target, self.rows = target, rows
+
+    def __reduce__(self) -> tuple[type, tuple[Target, set[int]]]:
+        return RejectedError, (self.target, self.rows)  # so that it can leave a worker process
 
 
 def find_nvdisasm() -> str:
@@ -60,16 +70,47 @@ def find_nvdisasm() -> str:
     )
 
 
+def cache_key(purpose: str, words: Words, target: Target) -> str:
+    """The program's own bytes stand for its version, which it would take a run to ask."""
+    program = Path(find_nvdisasm())
+    try:
+        status = program.stat()
+        version = _digest(program, status.st_size, status.st_mtime_ns)
+    except OSError as error:
+        raise _cannot_run(str(program), error) from None
+    return cache.key_of(purpose.encode(), version, str(target).encode(), words.tobytes())
+
+
+@functools.cache
+def _digest(program: Path, *_changes_with_it: int) -> bytes:
+    with program.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
+
+
+def texts_or_none(words: Words, target: Target) -> list[str | None]:
+    """The text of each instruction, or None for an illegal one."""
+    legal, texts = list(range(len(words))), dict[int, str]()
+    while legal and not texts:  # it finds some faults only once the others are gone
+        try:
+            texts = dict(zip(legal, disassemble([words[legal]], target)[0], strict=True))
+        except RejectedError as rejected:
+            left = [row for at, row in enumerate(legal) if at not in rejected.rows]
+            if left == legal:
+                raise
+            legal = left
+    return [texts.get(row) for row in range(len(words))]
+
+
 def disassemble(kernels: Sequence[Words], target: Target) -> list[tuple[str, ...]]:
     """The text of each instruction of each kernel, in one run, which takes 0.3 s to start."""
+    if target.sm in BUNDLED_SMS:  # whose addresses have too few bits for the trick with _BASE
+        return [
+            tuple(_texts(words, target, _BUNDLED_INSTRUCTION, 0, instruction_offsets(words.nbytes)))
+            for words in kernels
+        ]
     words = np.concatenate(kernels)
-    printed = {_row(at): text.rstrip() for at, text in _INSTRUCTION.findall(_run(words, target))}
-    if not printed:
-        raise ExplorerError(
-            f"{find_nvdisasm()} printed no instructions. Check that it is NVIDIA's nvdisasm, "
-            "or run `pip install -U nvidia-cuda-nvdisasm`."
-        )
-    texts = [printed.get(row, UNDISCLOSED) for row in range(len(words))]
+    offsets = np.arange(0, words.nbytes, INSTRUCTION_BYTES)
+    texts = _texts(words, target, _INSTRUCTION, _BASE, offsets)
     listings = []
     start = 0
     for kernel in kernels:
@@ -78,8 +119,17 @@ def disassemble(kernels: Sequence[Words], target: Target) -> list[tuple[str, ...
     return listings
 
 
-def _row(address: str) -> int:
-    return (int(address, 16) - _BASE) // INSTRUCTION_BYTES
+def _texts(
+    words: Words, target: Target, line: re.Pattern[str], base: int, offsets: NDArray[np.int64]
+) -> list[str]:
+    found = line.findall(_run(words, target, base))
+    printed = {int(at, 16) - base: text.rstrip() for at, text in found}
+    if not printed:
+        raise ExplorerError(
+            f"{find_nvdisasm()} printed no instructions. Check that it is NVIDIA's nvdisasm, "
+            "or run `pip install -U nvidia-cuda-nvdisasm`."
+        )
+    return [printed.get(offset, UNDISCLOSED) for offset in offsets.tolist()]
 
 
 def _rebased(texts: list[str], first_row: int) -> tuple[str, ...]:
@@ -88,14 +138,14 @@ def _rebased(texts: list[str], first_row: int) -> tuple[str, ...]:
     return tuple(joined.split("\n"))
 
 
-def _run(words: Words, target: Target) -> str:
+def _run(words: Words, target: Target, base: int) -> str:
     program = find_nvdisasm()
     try:
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder, "code.bin")
             file.write_bytes(words.tobytes())
             done = subprocess.run(
-                [program, "-b", f"SM{target.sm}{target.suffix}", "-base", hex(_BASE), file],
+                [program, "-b", f"SM{target.sm}{target.suffix}", "-base", hex(base), file],
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 text=True,
@@ -103,22 +153,40 @@ def _run(words: Words, target: Target) -> str:
                 check=False,
             )
     except OSError as error:
-        raise ExplorerError(
-            f"nvdisasm ({program}) could not be run: {error.strerror}. Install it again with "
-            f"`pip install --force-reinstall nvidia-cuda-nvdisasm`, or set {PATH_VARIABLE}."
-        ) from None
+        raise _cannot_run(program, error) from None
     if done.returncode == 0:
         return done.stdout
     if addresses := _ERROR_ADDRESS.findall(done.stderr):
-        raise RejectedError(target, set(map(_row, addresses)))
+        # Version 13 adds the base to these, and version 12 does not.
+        offsets = (int(at, 16) % _BASE for at in addresses)
+        raise RejectedError(target, {offset // INSTRUCTION_BYTES for offset in offsets})
     if "is not defined for option" in done.stderr:
-        way_out = (
-            f"Install nvdisasm 12 (conda-forge's cuda-nvdisasm=12) and set {PATH_VARIABLE} to it."
-            if target.sm < 75
-            else "Run `pip install -U nvidia-cuda-nvdisasm`."
-        )
-        raise ExplorerError(f"This nvdisasm ({program}) cannot read {target}. {way_out}")
+        raise ExplorerError(f"This nvdisasm ({program}) cannot read {target}. {advice(target)}")
     raise ExplorerError(
         f"nvdisasm ({program}) failed with status {done.returncode}: {done.stderr.strip()[:400]}\n"
         f"Run `pip install -U nvidia-cuda-nvdisasm`, or set {PATH_VARIABLE} to one that works."
+    )
+
+
+def advice(target: Target) -> str:
+    """Which nvdisasm reads a target that the installed one does not, and how to use it."""
+    if target.sm >= 75:
+        return (
+            "It needs the nvdisasm of the toolkit that compiled it, or a later one: run "
+            f"`pip install -U nvidia-cuda-nvdisasm`, or set {PATH_VARIABLE} to its path."
+        )
+    if target.sm >= BUNDLED_SMS.start:
+        return (
+            "nvdisasm 12 (conda-forge's cuda-nvdisasm=12) reads it: "
+            f"set {PATH_VARIABLE} to its path."
+        )
+    return (
+        f"Run nvdisasm {11 if target.sm >= 35 else 10} on the file that kernel.save(path) writes."
+    )
+
+
+def _cannot_run(program: str, error: OSError) -> ExplorerError:
+    return ExplorerError(
+        f"nvdisasm ({program}) could not be run: {error.strerror}. Install it again with "
+        f"`pip install --force-reinstall nvidia-cuda-nvdisasm`, or set {PATH_VARIABLE}."
     )

@@ -1,39 +1,43 @@
-"""The notebook widget. Its libraries are imported on first use."""
+"""The notebook widgets. Their libraries are imported on first use."""
 
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from explorer.api.kernel import Kernel
 from explorer.api.library import Library
-from explorer.api.loading import Source, load
+from explorer.api.loading import load
+from explorer.api.workspace import Workspace
 from explorer.errors import ExplorerError
 from explorer.model.launch import Launch
 
 if TYPE_CHECKING:
+    from explorer.widgets.library_view import LibraryView
     from explorer.widgets.view import KernelView
 
 
 def explore(
-    source: Kernel | Library | Source,
-    other: Kernel | Library | Source | None = None,
-    launch: Launch | None = None,
-) -> "KernelView":
+    source: object, other: object = None, launch: Launch | None = None
+) -> "KernelView | LibraryView":
     """A listing to read and patch; with `other`, two side by side. `.kernel` is the patched one.
 
-    `launch` gives the header its occupancy, and the Time button its grid and arguments.
+    Each is a kernel, a library, or whatever `load` takes. A library of several kernels opens as a
+    browser. `launch` gives the header its occupancy, and the Time button its grid and arguments.
     """
+    from explorer.widgets.library_view import LibraryView
     from explorer.widgets.view import KernelView
 
     if isinstance(other, Launch):
         raise ExplorerError("The second argument is another kernel. Write launch=... instead.")
     if not isinstance(launch, Launch | None):
         raise ExplorerError(f"launch must be an ex.Launch(grid, block, args), not {launch!r}.")
-    sources = [source] if other is None else [source, other]
-    return KernelView([_one_kernel(each) for each in sources], launch)
+    sides = [_loaded(each) for each in ([source] if other is None else [source, other])]
+    if other is None and isinstance(sides[0], Library) and list(islice(sides[0], 1, 2)):
+        return LibraryView(sides[0], launch)
+    kernels = (each if isinstance(each, Kernel) else each.kernel() for each in sides)
+    return KernelView([Workspace(kernel) for kernel in kernels], launch)
 
 
-def _one_kernel(source: Kernel | Library | Source) -> Kernel:
-    if isinstance(source, Kernel):
-        return source
+def _loaded(source: object) -> Kernel | Library:
     if isinstance(source, list | tuple):
         raise ExplorerError("Give one kernel, or two as ex.explore(a, b), and not a list.")
-    return (source if isinstance(source, Library) else load(source)).kernel()
+    return source if isinstance(source, Kernel | Library) else load(source)

@@ -10,13 +10,17 @@ _IMPORT = re.compile(r'^import (\{[^}]*\}) from "\./(\w+)\.js";', re.MULTILINE)
 _EXPORT = re.compile(r"^export ((?:const|class|(?:async )?function) (\w+))", re.MULTILINE)
 
 
-def script() -> str:
+def script(entry: str) -> str:
     """anywidget takes one module, in which relative imports fail. So each file becomes a scope."""
     sources = {path.stem: path.read_text("utf-8") for path in sorted(_STATIC.glob("*.js"))}
-    imports = {name: [file for _, file in _IMPORT.findall(text)] for name, text in sources.items()}
+    imports: dict[str, list[str]] = {}
+    needed = [entry]
+    for name in needed:
+        imports[name] = [file for _, file in _IMPORT.findall(sources[name])]
+        needed += sorted(set(imports[name]) - set(needed))
     order = graphlib.TopologicalSorter(imports).static_order()
     scopes = "".join(_scope(name, sources[name]) for name in order)
-    return f"const modules = {{}};\n{scopes}export default {{ render: modules.main.render }};\n"
+    return f"const modules = {{}};\n{scopes}export default {{ render: modules.{entry}.render }};\n"
 
 
 def style_sheet() -> str:

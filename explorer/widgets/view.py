@@ -7,7 +7,6 @@ from typing import Any, TypeAlias
 
 import anywidget
 import traitlets
-from IPython.display import display
 
 from explorer.analysis.occupancy import likely_block
 from explorer.api.kernel import Kernel
@@ -22,6 +21,7 @@ from explorer.present.python import as_python
 from explorer.present.words import kernel_line
 from explorer.widgets import assets, wire
 from explorer.widgets.edits import with_edit
+from explorer.widgets.showing import error_text, show_with_preview
 
 _Reply: TypeAlias = Callable[[str, object], None]
 _SLOW_INTENTS = ("time", "settable")  # these must not hold up edits
@@ -31,18 +31,20 @@ _NO_LAUNCH = "This is one block. Pass launch=ex.Launch(...) to ex.explore to tim
 class KernelView(anywidget.AnyWidget):
     """What `ex.explore` gives. Its methods do to the first kernel what the buttons do."""
 
-    _esm = assets.script()
+    _esm = assets.script("main")
     _css = assets.style_sheet()
     _document = traitlets.Bytes().tag(sync=True)
     _patches = traitlets.List[wire.Message]().tag(sync=True)
     _settable = traitlets.List[bytes]().tag(sync=True)
     _timing = traitlets.Dict().tag(sync=True)
 
-    def __init__(self, kernels: Sequence[Kernel], launch: Launch | None) -> None:
-        bases = [kernel._code.base for kernel in kernels]
+    def __init__(self, workspaces: Sequence[Workspace], launch: Launch | None) -> None:
+        bases = [workspace.kernel._code.base for workspace in workspaces]
+        for base in bases:
+            base.require_decodable()
         self._lines = lines_of([base.opcodes for base in bases])
         self._launch = launch
-        self._workspaces = [Workspace(kernel) for kernel in kernels]
+        self._workspaces = workspaces
         self._timings: Timings | None = None
         self._timed: list[Kernel] = []
         self._timing_lock = threading.Lock()
@@ -57,14 +59,17 @@ class KernelView(anywidget.AnyWidget):
         return f"<KernelView {' | '.join(kernel_line(each._code) for each in self._kernels())}>"
 
     def _ipython_display_(self) -> None:
-        # A reopened notebook ignores a fallback in the widget's own output, so the preview is a
-        # second one, which the style sheet hides while the widget is live.
-        data, metadata = self._repr_mimebundle_() or ({}, {})
-        display({**data, "text/plain": repr(self)}, metadata=metadata, raw=True)
-        from explorer.present.pages import preview  # while the browser is already drawing
+        show_with_preview(self, self._preview)
 
-        page = preview([each._code for each in self._kernels()], self._lines, self._launch)
-        display({"text/html": page}, raw=True)
+    def _preview(self) -> str:
+        from explorer.present.pages import preview
+
+        return preview([each._code for each in self._kernels()], self._lines, self._launch)
+
+    def close(self) -> None:
+        for workspace in getattr(self, "_workspaces", ()):  # also called after a failed start
+            workspace.unsubscribe(self._show_patches)
+        super().close()
 
     @property
     def kernel(self) -> Kernel:
@@ -138,13 +143,10 @@ class KernelView(anywidget.AnyWidget):
             self.send({"asker": asker, "reply": kind, "detail": detail})
 
         def obey() -> None:
-            # An exception in a widget's handler would show nowhere.
             try:
                 self._obey(intent, side, reply, details)
-            except ExplorerError as error:
-                reply("error", str(error))
             except Exception as error:
-                reply("error", f"Internal error: {error!r}")
+                reply("error", error_text(error))
 
         if intent in _SLOW_INTENTS:
             threading.Thread(target=obey, daemon=True).start()

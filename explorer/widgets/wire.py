@@ -9,11 +9,15 @@ import numpy as np
 
 from explorer.api.timing import Timings
 from explorer.api.workspace import Workspace
+from explorer.arch.targets import Target
 from explorer.arch.timings import DRAIN_CYCLES
 from explorer.diff.align import Lines
+from explorer.model.catalog import Catalog
 from explorer.model.image import BaseCode
 from explorer.model.launch import Launch
+from explorer.model.summary import MIX_COLUMNS
 from explorer.present import style, timing
+from explorer.present.rows import KERNEL_COLUMNS, kernel_row
 from explorer.present.words import header
 from explorer.sass.control import FIELDS, INSTRUCTION_BYTES, MAX_STALL, Control
 from explorer.sass.nvdisasm import UNDISCLOSED
@@ -34,7 +38,35 @@ def document(kernels: Sequence[BaseCode], lines: Lines, launch: Launch | None) -
         "stallColours": [style.stall_colour(stall) for stall in range(MAX_STALL + 1)],
         "patchColour": style.PATCH_COLOUR,
     }
-    return zlib.compress(json.dumps(content, separators=(",", ":")).encode(), level=1)
+    return _compressed(content)
+
+
+def library(catalog: Catalog) -> tuple[list[BaseCode], bytes]:
+    """Its kernels, and their table by columns. A text is sent once, however many rows have it."""
+    kernels, rows = [], []
+    for kernel in catalog.kernels():
+        kernels.append(kernel)
+        rows.append(kernel_row(kernel))
+    texts: Message = {}
+    figures: Message = {}
+    for (name, kind), values in zip(KERNEL_COLUMNS.items(), zip(*rows, strict=True), strict=True):
+        if kind is str:
+            in_order = sorted(set(map(str, values)), key=Target.parse if name == "arch" else None)
+            codes = {text: code for code, text in enumerate(in_order)}
+            texts[name] = {"values": in_order, "codes": [codes[text] for text in values]}
+        else:
+            figures[name] = (
+                [each and round(each, 4) for each in values] if kind is float else values
+            )
+    content = {
+        "label": catalog.label,
+        "problems": catalog.problems,
+        "texts": texts,
+        "figures": figures,
+        "units": MIX_COLUMNS,
+        "groups": [{"colour": colour, "units": units} for colour, units in style.unit_groups()],
+    }
+    return kernels, _compressed(content)
 
 
 def patch(workspace: Workspace) -> Message:
@@ -96,6 +128,10 @@ def _side(kernel: BaseCode, launch: Launch | None) -> Message:
         "places": kernel.source.places,
         "placeOfRow": kernel.source.place_of_row.tolist(),
     }
+
+
+def _compressed(content: Message) -> bytes:
+    return zlib.compress(json.dumps(content, separators=(",", ":")).encode(), level=1)
 
 
 def _int32(values: Any) -> bytes:

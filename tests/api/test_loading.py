@@ -17,10 +17,12 @@ def test_loading_from_memory(saxpy, kind):
     [
         (b"", "is empty"),
         (b"\x7fELF", "truncated"),
-        (b"\x89PNG\r\n", "is not a cubin"),
-        (b"\x50\xed\x55\xba\x01\x00\x10\x00", "is a fatbin.*cuobjdump -xelf"),
-        (b"!<arch>\n", "is a static library"),
-        (b"//\n.version 8.0\n.target sm_80\n", "is PTX.*nvcc -cubin"),
+        (b"\x89PNG\r\n", "has no device code.*not a cubin"),
+        (b"\x50\xed\x55\xba\x01\x00\x10\x00", "fatbin header is cut short"),
+        (b"!<arch>\n", "has no device code"),
+        (b"!<thin>\n", "is a thin archive"),
+        (b"PK\x03\x04", "zip directory cannot be read"),
+        (b"//\n.version 8.0\n.target sm_80\n", "has PTX only.*ex.compile"),
         (b"__global__ void k() {}", "is CUDA source"),
     ],
 )
@@ -36,9 +38,9 @@ def test_files_that_are_not_cubins(tmp_path, contents, message):
         ("no/such.cubin", "does not exist"),
         ("~nobody-at-all/k.cubin", "does not exist"),
         ("x" * 5000, "cannot be read"),
-        (ROOT, "is a folder"),
+        (ROOT / "docs", "no device code in any of its files"),
         ("/dev/zero", "not a regular file"),
-        (sys.executable, "host program"),
+        (sys.executable, "has no device code"),
         ("", "not a path"),
         (None, "not a NoneType"),
     ],
@@ -96,11 +98,25 @@ def test_the_library_table(sgemm):
     assert table["stack"].to_dict() == {"sgemm_registers": 0, "sgemm_local": 256}
     row = table.loc["sgemm_registers"]
     assert (row.instructions, row.mean_stall) == (len(sgemm.table()), sgemm.table().stall.mean())
+    assert row.reuse_share == (sgemm.table().reuse != 0).mean() > 0
+    assert table.local_memory.sgemm_local > table.local_memory.sgemm_registers == 0
+    mix = ex.sample("hgemm", "sm_80").table().iloc[0]
+    opcodes = ex.sample("hgemm", "sm_80").kernel().table().opcode.value_counts()
+    assert (mix.tensor, mix.ldmatrix, mix.async_copy) == tuple(opcodes[["HMMA", "LDSM", "LDGSTS"]])
+
+
+def test_a_large_library_opens_only_the_cubins_that_a_question_needs(monkeypatch):
+    monkeypatch.setattr("explorer.model.catalog._QUICK_BYTES", 0)
+    library = ex.load(ROOT / "sample_cubins")
+    assert repr(library).startswith("<Library sample_cubins: 35 cubins for sm_75, ")
+    library.kernel("saxpy", "sm_86")
+    opened = [each.payload.origin for each in library._catalog.images if "kernels" in vars(each)]
+    assert opened[1:] == ["saxpy.sm_86.cubin"]  # the first is the proof that one is sound
 
 
 def test_the_kernel_table(saxpy):
     row = row_at(saxpy, first(saxpy, "LDG"))
-    assert (row.text, row.opcode, row.unit) == ("LDG.E R2, [R2.64]", "LDG", "global")
+    assert (row.text, row.opcode, row.unit) == ("LDG.E R2, [R2.64]", "LDG", "global_memory")
     assert (row.write_barrier, row.file, row.line) == (2, "saxpy.cu", 5)
     assert row.read_barrier is pd.NA
 

@@ -10,7 +10,7 @@ from elftools.elf.elffile import ELFFile
 
 import explorer as ex
 from explorer.binary.elf import Elf
-from tests.support import SAMPLES, ptxas_figures, with_section
+from tests.support import SAMPLES, ptxas_figures, retargeted, with_section
 from tools.compare_with_cuobjdump import compare
 
 
@@ -89,27 +89,14 @@ def test_spills_are_unknown_where_an_old_compiler_left_them_unmarked(saxpy):
     assert as_if_from_cuda_12_4(saxpy).spill_stores == 0
 
 
-def retargeted(kernel, sm):
-    data = bytearray(kernel.cubin)
-    data[49] = sm
-    return ex.load(data)
-
-
 def test_a_future_target_loads_as_far_as_it_can(saxpy):
     kernel = retargeted(saxpy, 250).kernel()
     assert (kernel.arch, kernel.resources) == ("sm_250", saxpy.resources)
     assert "unknown" in kernel._repr_html_()
+    row = retargeted(saxpy, 250).table().iloc[0]
+    assert (row.instructions, row.isna().tensor) == (24, True)
     with pytest.raises(ex.ExplorerError, match=r"cannot read sm_250.*pip install -U"):
         kernel.table()
-
-
-def test_code_from_before_volta_is_listed_and_not_decoded(saxpy):
-    library = retargeted(saxpy, 61)
-    assert library.table()[["instructions", "mean_stall"]].isna().all(axis=None)
-    assert repr(library.kernel()) == "<Kernel saxpy sm_61>"
-    for attempt in (ex.Kernel.table, ex.explore, lambda kernel: kernel.patch(0, stall=2)):
-        with pytest.raises(ex.ExplorerError, match="sm_70 or later"):
-            attempt(library.kernel())
 
 
 def test_every_truncation_is_refused(saxpy):

@@ -91,6 +91,6 @@ def test_each_side_has_its_own_patch(saxpy):
 
 def test_what_cannot_be_explored(saxpy, launch):
     with pytest.raises(ex.ExplorerError, match="Choose one"):
-        ex.explore(ex.sample("sgemm", "sm_86"))
+        ex.explore(ex.sample("sgemm", "sm_86"), saxpy)
     with pytest.raises(ex.ExplorerError, match="Write launch="):
         ex.explore(saxpy, launch)

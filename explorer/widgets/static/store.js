@@ -1,11 +1,13 @@
 // The state of one view. Its parts listen for topics, and never call one another.
 import { clamp } from "./dom.js";
+import { Emitter } from "./emitter.js";
 import { GAP, readSides } from "./wire.js";
 
 const PATIENCE_MS = 1500;
 
-export class Store {
+export class Store extends Emitter {
   constructor(model, document) {
+    super();
     this.model = model;
     this.id = Math.random().toString(36);
     this.document = document;
@@ -13,7 +15,6 @@ export class Store {
     this.sides = readSides(this.document);
     this.lines = this.sides[0].rowOfLine.length;
     this.paired = this.sides.length > 1;
-    this.listeners = new Map();
     this.active = 0;
     this.anchor = this.cursor = 0; // rows of the active side
     this.jumpedFrom = [];
@@ -42,16 +43,6 @@ export class Store {
     Object.entries(handlers).forEach(([event, handler]) => this.model.on(event, handler));
     if (!this.side.settableBits) this.model.send({ asker: this.id, intent: "settable" });
     return () => Object.entries(handlers).forEach(([event, handler]) => this.model.off(event, handler));
-  }
-
-  on(topics, listener) {
-    for (const topic of topics.split(" ")) {
-      this.listeners.set(topic, [...(this.listeners.get(topic) ?? []), listener]);
-    }
-  }
-
-  emit(topic, detail) {
-    this.listeners.get(topic)?.forEach((listener) => listener(detail));
   }
 
   get side() {

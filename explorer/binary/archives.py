@@ -1,0 +1,70 @@
+"""The members of static libraries and of wheels."""
+
+import io
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+
+from explorer.binary.elf import DamageError
+
+AR_MAGIC = b"!<arch>\n"
+THIN_AR_MAGIC = b"!<thin>\n"
+ZIP_MAGIC = b"PK\x03\x04"
+
+_AR_HEADER_SIZE = 60
+_AR_INDEXES = (b"/", b"/SYM64/", b"//")
+_LONGEST_NAME = 4096
+# zipfile has no error of its own for much of what damage causes.
+_ZIP_ERRORS = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    OSError,
+    OverflowError,
+    RuntimeError,
+    ValueError,
+)
+
+
+def ar_members(data: bytes) -> Iterator[tuple[str, bytes]]:
+    at, long_names = len(AR_MAGIC), b""
+    while at < len(data):
+        header = data[at : at + _AR_HEADER_SIZE]
+        name, size = header[:16].rstrip(), header[48:58].strip()
+        if header[58:] != b"`\n" or not size.isdigit():
+            raise DamageError(f"the archive's member at byte {at:,} has no sound header")
+        start = at + _AR_HEADER_SIZE
+        member = data[start : start + int(size)]
+        if name == b"//":
+            long_names = member
+        elif name[:1] == b"/" and name[1:].isdigit():
+            name_at = int(name[1:])
+            name = long_names[name_at : name_at + _LONGEST_NAME].partition(b"\n")[0]
+        if len(member) < int(size):
+            raise DamageError(f"the archive's member at byte {at:,} is cut short")
+        if name not in _AR_INDEXES:
+            yield name.removesuffix(b"/").decode(errors="replace"), member
+        at = start + len(member) + len(member) % 2
+
+
+def zip_members(data: bytes) -> list[tuple[str, int, Callable[[int], bytes]]]:
+    """Each file's name, its stated size, and a function that reads so many bytes of it."""
+    try:
+        archive = zipfile.ZipFile(io.BytesIO(data))
+    except _ZIP_ERRORS as error:
+        raise DamageError(f"its zip directory cannot be read ({error})") from error
+
+    def reader(member: zipfile.ZipInfo) -> Callable[[int], bytes]:
+        def read(count: int) -> bytes:
+            # With the other methods, zipfile unpacks without a bound however little is asked.
+            if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                raise DamageError("it is packed with something other than deflate")
+            try:
+                with archive.open(member) as file:
+                    return file.read(count)
+            except _ZIP_ERRORS as error:
+                raise DamageError(f"it cannot be unzipped ({error})") from error
+
+        return read
+
+    return [(each.filename, each.file_size, reader(each)) for each in archive.infolist()]

@@ -1,0 +1,56 @@
+"""The device code in bytes, a file or a folder."""
+
+import os
+from pathlib import Path
+
+from explorer.binary import identify
+from explorer.binary.contents import Contents
+from explorer.binary.files import read_file
+from explorer.binary.limits import Allowance
+from explorer.binary.search import Search
+from explorer.errors import ExplorerError
+from explorer.progress import with_progress
+
+
+def contents_of_bytes(data: bytes, label: str, file: Path | None = None) -> Contents:
+    search = Search(Allowance(label, len(data)), file)
+    search.within(data, label, depth=0)
+    if not search.contents.payloads:
+        search.contents.why_empty = identify.why_no_device_code(data)
+    return search.contents
+
+
+def contents_of_path(path: Path) -> Contents:
+    if not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises on a name that is too long)
+        return contents_of_bytes(read_file(path), path.name, path.absolute())
+    contents = Contents(why_empty="has no device code in any of its files.")
+    files = _files_under(path, contents.problems)
+    for file, _ in with_progress(files, "Reading files", lambda each: each[1]):
+        try:
+            if identify.is_worth_reading(file.name, read_file(file, identify.START_BYTES)):
+                data, label = read_file(file), str(file.relative_to(path))
+                search = Search(Allowance(label, len(data)), file.absolute())
+                search.within_member(data, label, depth=0)
+                contents.add(search.contents)
+        except ExplorerError as error:
+            contents.problems.append(str(error))
+    return contents
+
+
+def _files_under(folder: Path, problems: list[str]) -> list[tuple[Path, int]]:
+    """Each file once, however many links lead to it, with its size."""
+
+    def unreadable(error: OSError) -> None:
+        problems.append(f"{error.filename} cannot be read: {error.strerror}.")
+
+    paths = [
+        Path(top, name) for top, _, names in os.walk(folder, onerror=unreadable) for name in names
+    ]
+    files: dict[str, tuple[Path, int]] = {}
+    for path in sorted(paths, key=lambda path: (os.path.islink(path), path)):  # noqa: PTH114
+        try:
+            if path.is_file():
+                files.setdefault(os.path.realpath(path), (path, path.stat().st_size))
+        except OSError as error:
+            unreadable(error)
+    return sorted(files.values())

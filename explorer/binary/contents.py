@@ -1,0 +1,20 @@
+"""What was found in a source, and what was wrong with it."""
+
+from dataclasses import dataclass, field
+
+from explorer.binary.payload import Payload
+
+
+@dataclass
+class Contents:
+    payloads: list[Payload] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)  # each a sentence
+    why_empty: str = ""  # the rest of a sentence, for when there are neither
+
+    def add(self, other: "Contents") -> None:
+        self.payloads += other.payloads
+        self.problems += other.problems
+
+
+def damage_sentence(origin: str, damage: object) -> str:
+    return f"{origin} is truncated or damaged: {damage}."

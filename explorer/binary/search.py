@@ -1,0 +1,178 @@
+"""Searching one file for device code, by content. No cubin is unpacked here."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from explorer.arch.targets import Target
+from explorer.binary import archives, compression, elf, fatbin, identify
+from explorer.binary.compression import Codec
+from explorer.binary.contents import Contents, damage_sentence
+from explorer.binary.cubin import target_in_header
+from explorer.binary.elf import DamageError, Elf
+from explorer.binary.limits import DEEPEST_NESTING, LARGEST_FILE, Allowance
+from explorer.binary.payload import Kind, Payload, check_size
+from explorer.progress import with_progress
+
+_FATBIN_SECTIONS = (".nv_fatbin", "__nv_relfatbin")
+_Span = tuple[int, int]
+
+
+class Search:
+    """One file, and whatever is nested in it."""
+
+    def __init__(self, allowance: Allowance, file: Path | None) -> None:
+        self.contents = Contents()
+        self._allowance = allowance
+        self._file = file
+
+    def within(self, data: bytes, label: str, depth: int) -> None:
+        self._allowance.count_header()
+        with self._noting_damage(label):
+            if depth > DEEPEST_NESTING:
+                raise DamageError(f"it lies in over {DEEPEST_NESTING} nested archives")
+            if identify.is_cubin(data):
+                self._add_plain(Kind.CUBIN, label, target_in_header(data), memoryview(data))
+            elif data.startswith(archives.AR_MAGIC):
+                for name, member in archives.ar_members(data):
+                    self.within(member, f"{label}:{name}", depth + 1)
+            elif data.startswith(archives.ZIP_MAGIC):
+                self._within_zip(data, label, depth)
+            elif target := identify.ptx_target(data):
+                self._add_plain(Kind.PTX, label, target, memoryview(data))
+            else:
+                self._within_host(data, label, depth)
+
+    def within_member(self, data: bytes, label: str, depth: int) -> None:
+        """One file among others, where finding nothing is seldom worth a word."""
+        payloads, problems = self.contents.payloads, self.contents.problems
+        before = len(payloads) + len(problems)
+        self.within(data, label, depth)
+        if len(payloads) + len(problems) == before and identify.promises_device_code(label):
+            problems.append(f"{label} {identify.why_no_device_code(data)}")
+
+    def _within_zip(self, data: bytes, label: str, depth: int) -> None:
+        members = archives.zip_members(data)
+        for name, size, read in with_progress(members, "Unzipping", lambda member: member[1]):
+            self._allowance.count_header()
+            with self._noting_damage(f"{label}:{name}"):
+                if identify.is_worth_reading(name, read(identify.START_BYTES)):
+                    self._allowance.charge(size)
+                    if size > LARGEST_FILE:
+                        raise DamageError(f"it claims {size:,} bytes, over {LARGEST_FILE:,}")
+                    self.within_member(read(size), f"{label}:{name}", depth + 1)
+
+    def _within_host(self, data: bytes, label: str, depth: int) -> None:
+        """Libraries keep device code in any section, so the whole file is searched."""
+        fatbins, at = [], 0
+        while at < len(data):
+            following = self._next_fatbin(data, at)
+            frames = list(self._zstd_frames(data, at, following, label, depth))
+            for gap in _gaps(frames, at, following):
+                self._plain_cubins(data, *gap, label)
+            at = max([following, *(end for _, end in frames)])
+            if at == following < len(data):
+                at = self._fatbin(data, at, label)
+                fatbins.append((following, at))
+        if data.startswith(elf.MAGIC):
+            with self._noting_damage(label):
+                self._check_fatbin_sections(data, label, fatbins)
+
+    def _next_fatbin(self, data: bytes, at: int) -> int:
+        while (at := self._next(data, fatbin.MAGIC, at, len(data))) >= 0:
+            if at == 0 or fatbin.is_fatbin(memoryview(data)[at:]):
+                return at
+            at += 1
+        return len(data)
+
+    def _fatbin(self, data: bytes, at: int, label: str) -> int:
+        """Gives its end."""
+        view, origin = memoryview(data)[at:], _place(label, at)
+        with self._noting_damage(origin):
+            length = fatbin.length(view)
+            for entry in fatbin.entries(view[:length], label, at):
+                self._allowance.count_header()
+                if isinstance(entry, Payload):
+                    self._add(entry, origin)
+                elif entry:
+                    self.contents.problems.append(damage_sentence(*entry))
+            return at + length
+        return self._next_fatbin(data, at + 1)
+
+    def _check_fatbin_sections(self, data: bytes, label: str, fatbins: list[_Span]) -> None:
+        """For a fatbin that has lost its magic. Reading the sections also finds a cut file."""
+        sections = elf.host_sections(data)
+        for section in (sections[name] for name in _FATBIN_SECTIONS if name in sections):
+            last = min(section.offset + section.size, len(data))
+            for start, end in _gaps(fatbins, section.offset, last):
+                if data.count(0, start, end) < end - start:
+                    what = f"{end - start:,} bytes of {section.name} are not a fatbin"
+                    self.contents.problems.append(damage_sentence(_place(label, start), what))
+
+    def _zstd_frames(
+        self, data: bytes, at: int, end: int, label: str, depth: int
+    ) -> Iterator[_Span]:
+        """Those that start before `end`. One that holds a fatbin may show its magic, at `end`."""
+        while (at := self._next(data, compression.ZSTD_MAGIC, at, end)) >= 0:
+            view, origin = memoryview(data)[at:], _place(label, at)
+            start = compression.zstd_start(view, elf.HEADER_SIZE)
+            if identify.is_cubin(start) or start.startswith(fatbin.MAGIC):
+                with self._noting_damage(origin):
+                    length, size, exact = compression.zstd_sizes(view, self._allowance.count_header)
+                    packed = (view[:length], Codec.ZSTD, size, exact)
+                    if identify.is_cubin(start):
+                        yield at, min(at + length, end)
+                        self._add(Payload(Kind.CUBIN, origin, target_in_header(start), *packed))
+                    else:
+                        yield at, at + length
+                        at += length - 1
+                        check_size(size)
+                        self._allowance.charge(size)
+                        self.within(bytes(compression.unpack(*packed)), origin, depth + 1)
+            elif at == 0 and not start:
+                self.contents.problems.append(damage_sentence(label, "it cannot be unpacked"))
+            at += 1  # not a cubin's length, which damage may stretch over the next frame
+
+    def _plain_cubins(self, data: bytes, at: int, end: int, label: str) -> None:
+        """As bin2c, Triton's ahead-of-time compiler and CuPy's cache leave them."""
+        while (at := self._next(data, elf.MAGIC, at, end)) >= 0:
+            view, origin, length = memoryview(data)[at:end], _place(label, at), 1
+            if identify.is_cubin(view):
+                with self._noting_damage(origin):
+                    length = Elf(view).length()
+                    self._add_plain(Kind.CUBIN, origin, target_in_header(view), view[:length])
+            at += length
+
+    def _next(self, data: bytes, magic: bytes, start: int, end: int) -> int:
+        if (at := data.find(magic, start, end)) >= 0:
+            self._allowance.count_header()
+        return at
+
+    def _add_plain(self, kind: Kind, origin: str, target: Target, data: memoryview) -> None:
+        self._add(Payload(kind, origin, target, data, Codec.NONE, len(data)))
+
+    def _add(self, payload: Payload, fatbin: str | None = None) -> None:
+        if payload.kind in (Kind.CUBIN, Kind.PTX):
+            self._allowance.charge(payload.size)
+        self.contents.payloads.append(replace(payload, file=self._file, fatbin=fatbin))
+
+    @contextmanager
+    def _noting_damage(self, origin: str) -> Iterator[None]:
+        try:
+            yield
+        except DamageError as damage:
+            self.contents.problems.append(damage_sentence(origin, damage))
+
+
+def _place(label: str, offset: int) -> str:
+    return f"{label}@{offset:#x}" if offset else label
+
+
+def _gaps(taken: list[_Span], start: int, end: int) -> Iterator[_Span]:
+    for first, last in sorted(taken):
+        if start < min(first, end):
+            yield start, min(first, end)
+        start = max(start, last)
+    if start < end:
+        yield start, end

@@ -1,0 +1,85 @@
+"""The command line's arguments and exit status. The commands are in the modules beside this."""
+
+import argparse
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from explorer.cli import doctor, kernels, lab
+from explorer.errors import ExplorerError
+from explorer.present.rows import KERNEL_COLUMNS
+from explorer.present.text import harmless
+
+_TROUBLE = 2
+_INTERRUPTED = 130
+_FILE_HELP = "a cubin, fatbin, host binary, archive, wheel or folder; with --arch, also .cu or .ptx"
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """As diff(1): 0 for nothing found, 1 for a difference, 2 for trouble."""
+    parser = _parser()
+    given, unknown = parser.parse_known_args(arguments)
+    if unknown and given.run is not lab.run:
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    given.jupyter_options = unknown
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _complain(f"warning: {message}")
+            status: int = given.run(given)
+        sys.stdout.flush()
+    except ExplorerError as error:
+        _complain(str(error))
+        return _TROUBLE
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:  # as with `| head`; Python would complain again when it exits
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except OSError as error:
+        _complain(str(error))
+        return _TROUBLE
+    return status
+
+
+def _complain(message: str) -> None:
+    print(f"cubin-explorer: {harmless(message)}", file=sys.stderr)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="cubin-explorer", description="Look into NVIDIA GPU kernels.", allow_abbrev=False
+    )
+    parser.add_argument("--version", action="version", version=version("cubin-explorer"))
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, run: object, summary: str) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        added.set_defaults(run=run)
+        return added
+
+    listing = command("list", kernels.run_list, "List a file's kernels with their resources.")
+    listing.add_argument("file", metavar="FILE", help=_FILE_HELP)
+    listing.add_argument(
+        "--sort", choices=KERNEL_COLUMNS, metavar="COLUMN", help="a column of --json; largest first"
+    )
+    listing.add_argument("--mangled", action="store_true", help="show mangled names")
+
+    show = command("show", kernels.run_show, "Print one kernel's SASS with its control codes.")
+    show.add_argument("file", metavar="FILE", help=_FILE_HELP)
+    show.add_argument("name", metavar="KERNEL", nargs="?", help="the same as --kernel")
+
+    notebook = command("lab", lab.run, "Open a file in JupyterLab, which gets any other options.")
+    notebook.add_argument("file", metavar="FILE", nargs="?", help="without it, the tutorials")
+
+    check_up = command("doctor", doctor.run, "Say which tools are found, and what they can do.")
+
+    for each in (listing, show, notebook):
+        each.add_argument("--arch", help="only this target, such as sm_90")
+        each.add_argument("--kernel", metavar="NAME", help="a name, or a part of one")
+    for each in (show, notebook):
+        each.add_argument("--index", type=int, help="which one, where several kernels match")
+    for each in (listing, show, check_up):
+        each.add_argument("--json", action="store_true", help="print JSON")
+    return parser

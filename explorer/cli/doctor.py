@@ -1,0 +1,104 @@
+"""The command `doctor`: it tries each tool, and says what to do about one that fails."""
+
+import argparse
+import json
+import platform
+import re
+import subprocess
+import tempfile
+from collections.abc import Callable
+from importlib.metadata import PackageNotFoundError, version
+from typing import NamedTuple
+
+from explorer.api.loading import compile, sample
+from explorer.cli.kernels import print_lines
+from explorer.errors import ExplorerError
+from explorer.gpu.client import NoGpuError, started_worker
+from explorer.sass import cache, nvdisasm
+
+_CUDA = "#include <cuda_fp16.h>\n#include <mma.h>\n__global__ void k(half *x) { *x += *x; }"
+_PTX = ".version 7.8\n.target sm_80\n.address_size 64\n.visible .entry k() { ret; }"
+_TROUBLE = 2
+
+
+class Check(NamedTuple):
+    name: str
+    status: str  # "ok", "absent" for what is optional, or "broken"
+    detail: str
+
+
+def run(given: argparse.Namespace) -> int:
+    checks = [
+        _check("cubin-explorer", _versions),
+        _check("nvdisasm", _nvdisasm),
+        _check("NVRTC", lambda: _compiler(_CUDA, "nvrtc")),
+        _check("nvJitLink", lambda: _compiler(_PTX, None)),
+        _check("JupyterLab", lambda: _packages("jupyterlab", "ipywidgets", "anywidget")),
+        _check("cache", _cache, optional=True),
+        _check("nvcc", lambda: _compiler(_CUDA, "nvcc"), optional=True),
+        _check("GPU", _gpu, optional=True),
+    ]
+    if given.json:
+        print(json.dumps([check._asdict() for check in checks], indent=1))
+    else:
+        print_lines(f"{check.name:<15} {check.status:<7} {check.detail}" for check in checks)
+    return _TROUBLE if any(check.status == "broken" for check in checks) else 0
+
+
+def _check(name: str, attempt: Callable[[], str], optional: bool = False) -> Check:
+    try:
+        return Check(name, "ok", attempt())
+    except (ExplorerError, OSError, PackageNotFoundError) as error:
+        return Check(name, "absent" if optional else "broken", str(error))
+
+
+def _versions() -> str:
+    return f"{version('cubin-explorer')} on Python {platform.python_version()}"
+
+
+def _packages(*names: str) -> str:
+    return ", ".join(f"{name} {version(name)}" for name in names)
+
+
+def _nvdisasm() -> str:
+    kernel = sample("saxpy", "sm_80").kernel()._code.base
+    nvdisasm.disassemble([kernel.words], kernel.target)  # not through the cache
+    program = nvdisasm.find_nvdisasm()
+    release, usage = (
+        subprocess.run([program, flag], capture_output=True, text=True, check=False).stdout
+        for flag in ("--version", "--help")
+    )
+    sms = sorted(map(int, re.findall(r"'SM(\d+)'", usage)))
+    facts = re.findall(r"release ([\d.]+)", release)
+    if sms:
+        facts.append(f"reads sm_{sms[0]} to sm_{sms[-1]}")
+    return ", ".join([*facts, f"at {program}"])
+
+
+def _compiler(source: str, compiler: str | None) -> str:
+    compilation = compile(source, "sm_80", compiler=compiler).compilation
+    assert compilation
+    return f"{compilation.compiler} compiled a test kernel"
+
+
+def _cache() -> str:
+    if not cache.limit():
+        raise ExplorerError(f"{cache.SIZE_VARIABLE} is 0")
+    try:
+        cache.folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=cache.folder()).close()
+    except OSError as error:
+        raise ExplorerError(
+            f"{cache.folder()} cannot be written ({error.strerror}); set {cache.FOLDER_VARIABLE}"
+        ) from None
+    used = sum(size for _, size, _ in cache.files())
+    return f"{used / 2**20:.1f} of {cache.limit() / 2**20:g} MB, in {cache.folder()}"
+
+
+def _gpu() -> str:
+    try:
+        with started_worker() as worker:
+            gpu = worker.gpu()
+    except NoGpuError as reason:
+        raise ExplorerError(f"{reason}, so times are estimated") from None
+    return f"{gpu.name} ({gpu.target})"

@@ -1,0 +1,67 @@
+"""The commands `list` and `show`."""
+
+import argparse
+import json
+import shutil
+import sys
+from collections.abc import Iterable
+from operator import itemgetter
+from pathlib import Path
+
+from explorer.api.library import Library
+from explorer.api.loading import compile, load
+from explorer.binary.files import as_path, read_file
+from explorer.binary.identify import START_BYTES
+from explorer.errors import ExplorerError
+from explorer.present import text
+from explorer.present.rows import KERNEL_COLUMNS, kernel_record
+from explorer.sources.text import SOURCE_SUFFIXES
+
+
+def needs_compiling(file: str, arch: str | None) -> bool:
+    path = as_path(file)
+    if path.suffix not in SOURCE_SUFFIXES or path.is_dir() or b"\0" in read_file(path, START_BYTES):
+        return False
+    if arch is None:
+        raise ExplorerError(f"{file} is source. Add a target to compile it for: --arch sm_90.")
+    return True
+
+
+def opened(file: str, arch: str | None) -> Library:
+    return compile(Path(file), arch) if needs_compiling(file, arch) and arch else load(file, arch)
+
+
+def run_list(given: argparse.Namespace) -> int:
+    library = opened(given.file, given.arch)
+    records = list(map(kernel_record, library._matching(given.kernel, None)))
+    if not records:
+        library.kernel(given.kernel)  # raises, with what there is instead
+    if column := given.sort:
+        known = [record for record in records if record[column] is not None]
+        known.sort(key=itemgetter(column), reverse=KERNEL_COLUMNS[column] is not str)
+        records = known + [record for record in records if record[column] is None]
+    if given.json:
+        print(json.dumps(records, indent=1))
+        return 0
+    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
+    extra = None if column in ("name", "demangled") else column
+    print_lines(text.kernel_list(records, "name" if given.mangled else "demangled", extra, width))
+    return 0
+
+
+def run_show(given: argparse.Namespace) -> int:
+    if given.name and given.kernel:
+        raise ExplorerError("Name the kernel once: as KERNEL, or with --kernel.")
+    library = opened(given.file, given.arch)
+    kernel = library.kernel(given.name or given.kernel, given.arch, index=given.index)
+    if given.json:
+        rows = json.loads(kernel.table().to_json(orient="records"))
+        print(json.dumps(kernel_record(kernel._code.base) | {"listing": rows}, indent=1))
+    else:
+        print_lines([*text.kernel_heading(kernel._code.base), "", *text.listing(kernel._code)])
+    return 0
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    encoding = sys.stdout.encoding or "ascii"
+    print(text.harmless("\n".join(lines)).encode(encoding, "backslashreplace").decode(encoding))

@@ -1,0 +1,82 @@
+"""The command `lab`: it writes a notebook into the current folder, and becomes JupyterLab."""
+
+import argparse
+import itertools
+import json
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+
+from explorer.api.loading import shipped_folder
+from explorer.binary.files import as_path, write_atomically
+from explorer.cli.kernels import needs_compiling, opened
+
+_TUTORIALS = Path("cubin-explorer-tutorials")
+_MADE_FOR = "cubin_explorer"  # a notebook's metadata key: the cells that it started with
+
+
+def run(given: argparse.Namespace) -> int:
+    notebook = _tutorials() if given.file is None else _workbench(given)
+    print(f"Opening {notebook}", flush=True)
+    # Jupyter refuses to run as root, which is usual in containers, unless it is told to.
+    as_root = ["--allow-root"] if os.geteuid() == 0 else []
+    options = [*as_root, "--ServerApp.root_dir=.", *given.jupyter_options]
+    os.execv(sys.executable, [sys.executable, "-m", "jupyterlab", *options, f"./{notebook}"])
+
+
+def _tutorials() -> Path:
+    """The first of them. One that is there already may have been edited, and is left alone."""
+    _TUTORIALS.mkdir(exist_ok=True)
+    originals = sorted(shipped_folder("notebooks").glob("*.ipynb"))
+    for original in originals:
+        if not (_TUTORIALS / original.name).exists():
+            shutil.copyfile(original, _TUTORIALS / original.name)
+    return _TUTORIALS / originals[0].name
+
+
+def _workbench(given: argparse.Namespace) -> Path:
+    """A new notebook, or the one that the same command made before, with the user's edits."""
+    import nbformat
+
+    library = opened(given.file, given.arch)  # so that a mistake shows here, not in the browser
+    if given.kernel or given.index is not None:
+        library.kernel(given.kernel, given.arch, index=given.index)
+    cells = _cells(given)
+    stem = re.sub(r"[^\w.-]", "_", as_path(given.file).absolute().name).strip(".") or "kernels"
+    for number in itertools.count(1):
+        path = Path(f"{stem}{f'-{number}' if number > 1 else ''}.ipynb")
+        if not os.path.lexists(path):
+            break
+        if _made_for(path) == cells:
+            return path
+    kernelspec = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    notebook = nbformat.v4.new_notebook(
+        cells=[nbformat.v4.new_code_cell(cell) for cell in cells],
+        metadata={"kernelspec": kernelspec, _MADE_FOR: cells},
+    )
+    write_atomically(path, nbformat.writes(notebook).encode())
+    return path
+
+
+def _made_for(path: Path) -> object:
+    try:
+        return json.loads(path.read_bytes())["metadata"][_MADE_FOR]
+    except (OSError, ValueError, LookupError, TypeError):
+        return None
+
+
+def _cells(given: argparse.Namespace) -> list[str]:
+    call = "compile" if needs_compiling(given.file, given.arch) else "load"
+    arch = f", arch={given.arch!r}" if given.arch else ""
+    shown = "library"
+    if given.kernel or given.index is not None:
+        index = "" if given.index is None else f", index={given.index}"
+        shown = f"library.kernel({given.kernel!r}{arch}{index})"
+    file = str(as_path(given.file).absolute())
+    return [
+        f"import explorer as ex\n\nlibrary = ex.{call}({file!r}{arch})\n"
+        f"view = ex.explore({shown})\nview",
+        "# view.kernel is the open kernel, as patched so far.",
+    ]

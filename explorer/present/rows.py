@@ -1,0 +1,52 @@
+"""A kernel as one row, for the library's table, its browser and the command line alike."""
+
+from typing import TypeAlias
+
+from explorer.model.image import BaseCode
+from explorer.model.summary import MIX_COLUMNS
+
+Cell: TypeAlias = str | int | float | None
+
+KERNEL_COLUMNS: dict[str, type] = {
+    "name": str,
+    "demangled": str,
+    "arch": str,
+    "instructions": int,
+    "registers": int,
+    "shared": int,
+    "stack": int,
+    "spill_stores": int,
+    "spill_loads": int,
+    "barriers": int,
+    "params": int,
+    "mean_stall": float,
+    "reuse_share": float,
+    **dict.fromkeys(MIX_COLUMNS, int),
+    "origin": str,
+}
+_UNKNOWN_MIX = (None,) * len(MIX_COLUMNS)
+
+
+def kernel_row(kernel: BaseCode) -> tuple[Cell, ...]:
+    resources, summary = kernel.resources, kernel.summary
+    return (
+        kernel.name,
+        kernel.demangled,
+        str(kernel.target),
+        summary.instructions,
+        resources.registers,
+        resources.shared,
+        resources.stack,
+        resources.spill_stores,
+        resources.spill_loads,
+        resources.barriers,
+        resources.params,
+        summary.mean_stall,
+        summary.reuse_share,
+        *(summary.mix or _UNKNOWN_MIX),
+        kernel.image.payload.origin,
+    )
+
+
+def kernel_record(kernel: BaseCode) -> dict[str, Cell]:
+    return dict(zip(KERNEL_COLUMNS, kernel_row(kernel), strict=True))

@@ -1,0 +1,74 @@
+"""Tables and listings for a terminal."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from explorer.errors import shortened
+from explorer.model.code import Code
+from explorer.model.image import BaseCode
+from explorer.present.rows import Cell
+from explorer.present.words import header
+from explorer.sass.control import SCOREBOARDS, Control
+
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_LIST_COLUMNS = {
+    "arch": "arch",
+    "instructions": "instr",
+    "registers": "regs",
+    "shared": "shared",
+    "stack": "stack",
+    "mean_stall": "stall",
+    "reuse_share": "reuse",
+    "tensor": "tensor",
+}
+
+
+def harmless(text: str) -> str:
+    """A name from a file must not be able to drive the terminal."""
+    return _CONTROL_CHARACTER.sub(lambda found: f"\\x{ord(found[0]):02x}", text)
+
+
+def notation(control: Control) -> str:
+    """CuAssembler's, which users already read."""
+    waits = "".join(str(each) if each in control.waits else "-" for each in range(SCOREBOARDS))
+    read, write = ("-" if b is None else b for b in (control.read_barrier, control.write_barrier))
+    return f"[B{waits}:R{read}:W{write}:{'Y' if control.yields else '-'}:S{control.stall:02}]"
+
+
+def kernel_list(
+    records: Sequence[dict[str, Cell]], name_column: str, extra: str | None, width: int | None
+) -> Iterator[str]:
+    """`extra` is one more column to show. Names are cut to fit `width`, if there is one."""
+    columns = _LIST_COLUMNS | ({extra: extra} if extra and extra not in _LIST_COLUMNS else {})
+    rows = [list(columns.values())]
+    rows += [[_cell(column, record[column]) for column in columns] for record in records]
+    widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
+    names = ["kernel", *(str(record[name_column]).replace("\n", " ") for record in records)]
+    for row, name in zip(rows, names, strict=True):
+        figures = "  ".join(map(str.rjust, row, widths))
+        yield f"{figures}  {shortened(name, max(width - len(figures) - 2, 30)) if width else name}"
+
+
+def _cell(column: str, value: Cell) -> str:
+    if isinstance(value, float):
+        return f"{value:.0%}" if column == "reuse_share" else f"{value:.2f}"
+    return "?" if value is None else str(value)
+
+
+def kernel_heading(kernel: BaseCode) -> Iterator[str]:
+    top = header(kernel, None)
+    yield from dict.fromkeys((top.title, top.name))
+    yield f"{top.arch}, in {kernel.image.payload.origin}"
+    yield ", ".join(" ".join(filter(None, (f.value, f.label, f.detail))) for f in top.facts)
+    yield f"{top.occupancy.value} {top.occupancy.label}: {top.occupancy.detail}"
+
+
+def listing(code: Code) -> Iterator[str]:
+    """Each source line stands above the instructions that come from it."""
+    source, last = code.base.source, -1
+    columns = (code.base.offsets, code.controls(), source.place_of_row)
+    for text, offset, packed, at in zip(code.texts(), *(c.tolist() for c in columns), strict=True):
+        if at not in (last, -1):
+            yield f"// {source.places[at].label}  {source.places[at].text or ''}".rstrip()
+        last = at
+        yield f"{offset:04x}  {notation(Control.unpack(packed))}  {text}"

@@ -1,0 +1,1 @@
+"""Cubins from elsewhere than files: compilers, and the frameworks that hold them."""

@@ -1,0 +1,101 @@
+"""Choosing a compiler for a source, and explaining a failure."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterable, Sequence
+
+from explorer.arch.targets import Target
+from explorer.errors import ExplorerError
+from explorer.model.provenance import Compilation
+from explorer.sources import nvcc, nvjitlink, nvrtc
+from explorer.sources.outcome import MissingCompilerError, Outcome, interruptibly
+from explorer.sources.text import SourceText
+
+COMPILERS = ("nvrtc", "nvcc")
+
+_TARGET_OPTION = re.compile(r"--?(arch|gpu-architecture|gencode|generate-code)(=|$)")
+_DEBUG_OPTIONS = {"-G", "--device-debug"}  # they give line info, and clash with -lineinfo
+# What NVRTC says of a source, an option or a target that nvcc may well take.
+_BEYOND_NVRTC = re.compile(
+    r"JIT mode|cannot open source file|could not open source file|unrecognized option|"
+    r"when compiling with NVRTC|invalid value for --gpu-architecture"
+)
+_LONGEST_LOG = 8000
+
+
+def words(given: object, what: str) -> tuple[str, ...]:
+    """A user's `options` or `instantiate` as strings. One string of options is split at spaces."""
+    if isinstance(given, str):
+        try:
+            given = shlex.split(given) if what == "options" else [given]
+        except ValueError as error:
+            raise ExplorerError(f"options cannot be split into words: {error}.") from None
+    items = list(given) if isinstance(given, Iterable) else [given]
+    if not all(isinstance(item, str | os.PathLike) and "\0" not in str(item) for item in items):
+        raise ExplorerError(f"{what} must be a list of strings, not {given!r}.")
+    return tuple(map(str, items))
+
+
+def compiled(
+    source: SourceText,
+    target: Target,
+    options: Sequence[str],
+    instances: Sequence[str] = (),
+    compiler: str | None = None,
+) -> tuple[bytes, Compilation]:
+    if compiler not in (None, *COMPILERS):
+        raise ExplorerError(f'compiler must be "nvrtc", "nvcc" or None, not {compiler!r}.')
+    if clash := next(filter(_TARGET_OPTION.match, options), None):
+        raise ExplorerError(f"The target is given by arch, so leave {clash} out of the options.")
+    options = (*([] if _DEBUG_OPTIONS & set(options) else ["-lineinfo"]), "-Xptxas=-v", *options)
+    try:
+        if source.is_ptx:
+            if instances or compiler:
+                raise ExplorerError(f"{source.label} is PTX: leave out instantiate and compiler.")
+            outcome = interruptibly(lambda: nvjitlink.compile_ptx(source, target, options))
+        elif compiler == "nvcc":
+            outcome = nvcc.compile_cuda(source, target, options, instances)
+        else:
+            outcome = interruptibly(lambda: nvrtc.compile_cuda(source, target, options, instances))
+            if outcome.cubin is None and compiler is None:
+                outcome = _second_try(outcome, source, target, options, instances)
+    except MissingCompilerError as missing:
+        raise ExplorerError(str(missing)) from None
+    if outcome.cubin is None:
+        raise ExplorerError(_failure(outcome, source, target))
+    if not outcome.cubin:
+        raise ExplorerError(f"{outcome.compiler} made no cubin. Leave out options such as -dlto.")
+    return outcome.cubin, Compilation(
+        outcome.compiler, outcome.options, source.file_name, source.is_ptx, source.text, outcome.log
+    )
+
+
+def _second_try(
+    first: Outcome,
+    source: SourceText,
+    target: Target,
+    options: Sequence[str],
+    instances: Sequence[str],
+) -> Outcome:
+    """nvcc gets every failure, since even an undefined name may be one that its headers have."""
+    beyond_nvrtc = _BEYOND_NVRTC.search(first.log)
+    try:
+        second = nvcc.compile_cuda(source, target, options, instances)
+    except MissingCompilerError as missing:
+        if not beyond_nvrtc:
+            return first
+        raise ExplorerError(
+            f"{_failure(first, source, target)}\n\nNVRTC compiles device code only, and has no "
+            "standard headers: <cuda/std/cstdint> and its kin replace them, and a header of your "
+            'own needs options=["-Ifolder"]. Host code needs nvcc, which is used where present. '
+            f"{missing}"
+        ) from None
+    return second if second.cubin is not None or beyond_nvrtc else first
+
+
+def _failure(outcome: Outcome, source: SourceText, target: Target) -> str:
+    log = outcome.log
+    if len(log) > _LONGEST_LOG:
+        log = f"{log[:_LONGEST_LOG]}\n… and {len(log) - _LONGEST_LOG:,} more characters"
+    return f"{outcome.compiler} cannot compile {source.label} for {target}:\n{log}"

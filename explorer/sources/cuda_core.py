@@ -1,0 +1,26 @@
+"""cuda.core's ObjectCode."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from explorer.model.provenance import Provenance
+from explorer.sources.handed import Handed, is_a
+
+
+def is_object_code(value: object) -> bool:
+    return is_a(value, "cuda.core", "ObjectCode")
+
+
+def from_object_code(object_code: Any) -> list[Handed]:
+    code = object_code.code  # a path, if it was made from one
+    binary = Path(code) if isinstance(code, str | os.PathLike) else bytes(code)
+    return [Handed(object_code.name or "ObjectCode", binary, Provenance(owner=object_code))]
+
+
+def to_object_code(cubin: bytes, name: str, owner: Any) -> Any:
+    """From bytes, since one made from a path reads it only on first use."""
+    from cuda.core import ObjectCode
+
+    mapping = dict(getattr(owner, "symbol_mapping", {})) if is_object_code(owner) else {}
+    return ObjectCode.from_cubin(cubin, name=name, symbol_mapping=mapping)

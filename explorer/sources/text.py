@@ -1,0 +1,112 @@
+"""What `ex.compile` is given: CUDA C++ or PTX, as text, in a file, or in a fatbin."""
+
+import codecs
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from explorer.arch.targets import Target
+from explorer.binary import identify
+from explorer.binary.containers import contents_of_bytes
+from explorer.binary.contents import damage_sentence
+from explorer.binary.elf import DamageError
+from explorer.binary.files import as_path, read_file
+from explorer.binary.payload import Kind, Payload
+from explorer.errors import ExplorerError, warn
+
+SOURCE_SUFFIXES = (".cu", ".ptx")
+_BREAKS_A_PTX_STRING = re.compile(r'["\\\n\ud800-\udfff]')
+
+
+@dataclass(frozen=True)
+class SourceText:
+    label: str
+    text: str
+    is_ptx: bool
+    path: Path | None = None  # absolute
+
+    @property
+    def file_name(self) -> str:
+        """What the compiler is told. It would put the working folder before a relative name."""
+        if self.path is None:
+            return f"/source.{'ptx' if self.is_ptx else 'cu'}"
+        return _BREAKS_A_PTX_STRING.sub("_", str(self.path))
+
+    @property
+    def folder(self) -> Path:
+        """Where `#include "x.h"` looks first."""
+        return self.path.parent if self.path else Path.cwd()
+
+
+def source_texts(source: object, target: Target) -> list[SourceText]:
+    """One, or from a binary one for each module that has PTX."""
+    if isinstance(source, str) and not _is_path(source):
+        return _from_bytes(source.encode(errors="replace"), None, target)
+    if isinstance(source, bytes | bytearray | memoryview):
+        return _from_bytes(bytes(source), None, target)
+    if not isinstance(source, str | os.PathLike):
+        raise ExplorerError(
+            f"Give CUDA C++ or PTX, as text or a path, not a {type(source).__name__}."
+        )
+    path = as_path(source)
+    return _from_bytes(read_file(path), path.absolute(), target)
+
+
+def _is_path(source: str) -> bool:
+    is_file = os.path.isfile(os.path.expanduser(source))  # noqa: PTH111, PTH113 (these never raise)
+    return "\n" not in source and (source.endswith(SOURCE_SUFFIXES) or is_file)
+
+
+def _from_bytes(data: bytes, path: Path | None, target: Target) -> list[SourceText]:
+    text = _decoded(data)
+    if "\0" in text:
+        return _ptx_within(data, path.name if path else "The data", target)
+    is_ptx = bool(identify.ptx_target(text.encode()) or (path and path.suffix == ".ptx"))
+    label = path.name if path else f"source.{'ptx' if is_ptx else 'cu'}"
+    if not text.strip():
+        raise ExplorerError(f"{label} is empty. Give CUDA C++ or PTX.")
+    return [SourceText(label, text, is_ptx, path)]
+
+
+def _decoded(data: bytes) -> str:
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        text = data.decode("utf-16", errors="replace")
+    else:
+        try:
+            text = data.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            text = data.decode("cp1252", errors="replace")
+    return re.sub(r"\r\n?", "\n", text).removesuffix("\0")
+
+
+def _ptx_within(data: bytes, label: str, target: Target) -> list[SourceText]:
+    """Of each fatbin, the newest PTX that suits the target, as the driver would choose."""
+    contents = contents_of_bytes(data, label)
+    modules = [each for each in contents.payloads if each.kind is Kind.PTX]
+    chosen: dict[str, Payload] = {}
+    for each in modules:
+        best = chosen.get(each.module)
+        if _compiles_for(each.target, target) and (best is None or best.target < each.target):
+            chosen[each.module] = each
+    texts = []
+    for each in chosen.values():
+        try:
+            text = _decoded(bytes(each.unpack()).partition(b"\0")[0])
+            texts.append(SourceText(each.origin, text, is_ptx=True))
+        except DamageError as damage:
+            contents.problems.append(damage_sentence(each.origin, damage))
+    if texts:
+        for problem in contents.problems[:1]:
+            warn(f"Part of {label} is left out: {problem}")
+        return texts
+    if contents.problems:
+        raise ExplorerError(f"{contents.problems[0]} Copy or build it again.")
+    if modules:
+        oldest = min(each.target for each in modules)
+        raise ExplorerError(f'{label} has no PTX that suits {target}. Try arch="{oldest}".')
+    raise ExplorerError(f"{label} is not text, and holds no PTX. Open a binary with ex.load.")
+
+
+def _compiles_for(ptx: Target, target: Target) -> bool:
+    return ptx.runs_on(target) if ptx.suffix else ptx.sm <= target.sm

@@ -1,0 +1,105 @@
+"""A library's kernels to search and sort, with the chosen one or two open below them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import anywidget
+import ipywidgets
+import traitlets
+
+from explorer.api.kernel import Kernel
+from explorer.api.library import Library
+from explorer.api.workspace import Workspace
+from explorer.errors import ExplorerError
+from explorer.model.code import Code
+from explorer.model.launch import Launch
+from explorer.widgets import assets, wire
+from explorer.widgets.showing import error_text, show_with_preview
+from explorer.widgets.view import KernelView
+
+
+class _Browser(anywidget.AnyWidget):
+    _esm = assets.script("library")
+    _css = assets.style_sheet()
+    _document = traitlets.Bytes().tag(sync=True)
+    _state = traitlets.Dict().tag(sync=True)
+
+
+class LibraryView(ipywidgets.VBox):  # type: ignore[misc]
+    """What `ex.explore` gives for a library. A kernel keeps its patch while others are open."""
+
+    def __init__(self, library: Library, launch: Launch | None) -> None:
+        self._library, self._launch = library, launch
+        self._bases, document = wire.library(library._catalog)
+        self._workspaces: dict[int, Workspace] = {}
+        self._open: list[int] = []
+        self._view: KernelView | None = None
+        self._browser = _Browser(_document=document, _state={"open": [], "patched": []})
+        self._browser.on_msg(lambda _, message, __: self._receive(**message))
+        super().__init__([self._browser])
+
+    def __repr__(self) -> str:
+        return repr(self._library).replace("Library", "LibraryView", 1)
+
+    def _ipython_display_(self) -> None:
+        show_with_preview(self, self._library._repr_html_)
+
+    @property
+    def view(self) -> KernelView:
+        """The listing that is open."""
+        if self._view is None:
+            raise ExplorerError("No kernel is open yet. Double-click one, or call .show(name).")
+        return self._view
+
+    @property
+    def kernel(self) -> Kernel:
+        """The open kernel as patched so far; of two, the left one."""
+        return self.view.kernel
+
+    @property
+    def other(self) -> Kernel | None:
+        return self.view.other
+
+    def show(self, kernel: Kernel | str, other: Kernel | str | None = None) -> None:
+        """Open a kernel of the library, given itself or its name; or two side by side."""
+        self._open_rows([self._row_of(each) for each in (kernel, other) if each is not None])
+
+    def close(self) -> None:
+        for child in self.children:
+            child.close()
+        super().close()
+
+    def _row_of(self, wanted: Kernel | str) -> int:
+        kernel = wanted if isinstance(wanted, Kernel) else self._library.kernel(wanted)
+        if kernel._code.base not in self._bases:
+            raise ExplorerError(f"{kernel!r} is not from this library. Pass it to ex.explore.")
+        row = self._bases.index(kernel._code.base)
+        if kernel._code.patch:
+            self._workspace(row).apply(kernel)
+        return row
+
+    def _workspace(self, row: int) -> Workspace:
+        if row not in self._workspaces:
+            self._workspaces[row] = Workspace(Kernel(Code(self._bases[row])))
+            self._workspaces[row].subscribe(self._show_state)
+        return self._workspaces[row]
+
+    def _open_rows(self, rows: Sequence[int]) -> None:
+        view = KernelView([self._workspace(row) for row in rows], self._launch)
+        previous, self._view, self._open = self._view, view, list(rows)
+        self.children = (self._browser, view)
+        if previous:
+            previous.close()
+        self._show_state()
+
+    def _show_state(self) -> None:
+        patched = [row for row, each in self._workspaces.items() if each.kernel._code.patch]
+        self._browser._state = {"open": self._open, "patched": patched}
+
+    def _receive(self, asker: str, rows: list[int], **_: Any) -> None:
+        error = None
+        try:
+            self._open_rows(rows)
+        except Exception as cause:
+            error = error_text(cause)
+        self._browser.send({"asker": asker, "error": error})

@@ -1,0 +1,149 @@
+// The scrolling table of kernels. Only the rows in view exist in the page.
+import { button, clamp, fill, h } from "./dom.js";
+import { mixBar } from "./library_details.js";
+
+const ROW_HEIGHT = 22;
+const ROWS_IN_VIEW = 12;
+const SPARE_ROWS = 6;
+const LONGEST_NAME = 200;
+
+const whole = (value) => value.toLocaleString("en-US");
+
+function columns(unit) {
+  return [
+    { key: "demangled", label: "kernel" },
+    { key: "arch", label: "target" },
+    { key: "instructions", label: "instr.", title: "Instructions, padding included", format: whole },
+    { key: "registers", label: "regs", title: "Registers per thread", format: whole },
+    { key: "shared", label: "shared", title: "Static shared memory, in bytes", format: whole },
+    { key: "stack", label: "stack", title: "Stack, in bytes", format: whole },
+    { key: "mean_stall", label: "stall", title: "Mean stall", format: (value) => value.toFixed(2) },
+    { key: "reuse_share", label: "reuse", title: "Instructions with a reuse flag", format: (value) => `${Math.round(100 * value)}%` },
+    { key: unit, label: unit.replace("_memory", "").replace("tensor", unit), title: `Instructions of the unit ${unit}`, format: whole },
+  ];
+}
+
+/** The function's own name stands out from its template arguments and parameters. */
+function nameCell(name, marks) {
+  const [, own, rest] = /^(?:void )?((?:\(anonymous namespace\)|[^<(])*)(.*)$/s.exec(name.slice(0, LONGEST_NAME));
+  return h("span.cx-kernel-name", marks, own, h("span.cx-detail", rest));
+}
+
+export class KernelTable {
+  constructor(store) {
+    this.store = store;
+    this.heading = h("div.cx-kernel-row.cx-kernel-heading");
+    this.window = h("div.cx-kernel-window");
+    this.extent = h("div.cx-kernel-extent", this.window);
+    this.scroller = h("div.cx-scroller", { tabindex: 0, role: "listbox", "aria-label": "Kernels" }, this.extent);
+    const height = (Math.min(store.length, ROWS_IN_VIEW) + 1) * ROW_HEIGHT + 3;
+    const style = `--row-height:${ROW_HEIGHT}px;height:${height}px`;
+    this.element = h("div.cx-kernel-table", { style }, this.heading, this.scroller);
+    this.savedScroll = 0;
+    this.listen();
+  }
+
+  listen() {
+    const { scroller, store } = this;
+    scroller.addEventListener("scroll", () => this.draw(), { passive: true });
+    // Rows are redrawn between the two clicks of a double click, so positions are used, not targets.
+    const rowUnder = ({ clientY }) => store.shown[Math.floor((clientY - this.extent.getBoundingClientRect().top) / ROW_HEIGHT)];
+    const onTick = ({ clientX }) => clientX - this.extent.getBoundingClientRect().left < 30;
+    this.extent.addEventListener("pointerdown", (event) => {
+      const row = rowUnder(event);
+      if (row === undefined || event.button !== 0) return;
+      this.focus();
+      this.extent.setPointerCapture(event.pointerId);
+      if (onTick(event) || event.ctrlKey || event.metaKey) store.tick(row);
+      store.select(row);
+    });
+    this.extent.addEventListener("dblclick", (event) => {
+      if (rowUnder(event) !== undefined && !onTick(event)) store.open([store.cursor]);
+    });
+    store.on("rows", () => {
+      this.extent.style.height = `${Math.max(store.shown.length, 1) * ROW_HEIGHT}px`;
+      this.drawHeading();
+      this.reveal();
+      this.draw();
+    });
+    store.on("selection", (how) => {
+      if (how?.reveal) this.reveal();
+      this.draw();
+    });
+    // JupyterLab takes cells out of the page when they scroll away, which resets scrollTop.
+    this.resizing = new ResizeObserver(() => {
+      if (scroller.clientHeight) scroller.scrollTop = this.savedScroll;
+      this.heading.style.marginRight = `${scroller.offsetWidth - scroller.clientWidth}px`;
+      this.draw();
+    });
+    this.resizing.observe(scroller);
+  }
+
+  close() {
+    this.resizing.disconnect();
+  }
+
+  focus() {
+    this.scroller.focus({ preventScroll: true });
+  }
+
+  get rowsInView() {
+    return Math.floor(this.scroller.clientHeight / ROW_HEIGHT);
+  }
+
+  reveal() {
+    const { scroller, store } = this;
+    const top = store.shown.indexOf(store.cursor) * ROW_HEIGHT;
+    scroller.scrollTop = clamp(scroller.scrollTop, top + ROW_HEIGHT - scroller.clientHeight, top);
+  }
+
+  drawHeading() {
+    const { store } = this;
+    const headings = columns(store.unit).map(({ key, label, title, format }) => {
+      const sign = store.order.column === key ? store.order.sign : 0;
+      const sort = () => {
+        this.focus(); // the button is about to be redrawn, which would hand the keys to JupyterLab
+        store.sortBy(key);
+      };
+      return button(`${label}${["▾", "", "▴"][sign + 1]}`, title, sort, {
+        class: format ? "cx-figure" : null,
+        "data-column": key,
+        "aria-pressed": sign !== 0,
+      });
+    });
+    fill(this.heading, h("span"), headings, h("span", "mix"));
+  }
+
+  draw() {
+    const { store, scroller } = this;
+    if (!scroller.clientHeight) return;
+    this.savedScroll = scroller.scrollTop;
+    const first = Math.max(Math.floor(scroller.scrollTop / ROW_HEIGHT) - SPARE_ROWS, 0);
+    const rows = store.shown.slice(first, first + this.rowsInView + 2 * SPARE_ROWS);
+    const nothing = h("div.cx-nothing", "No kernel matches.");
+    fill(this.window, rows.length ? rows.map((row) => this.row(row)) : nothing);
+    this.window.style.top = `${first * ROW_HEIGHT}px`;
+  }
+
+  row(row) {
+    const { store } = this;
+    const figures = columns(store.unit)
+      .filter(({ format }) => format)
+      .map(({ key, format }) => {
+        const value = store.value(key, row);
+        const attributes = { "data-column": key, title: value === null ? "unknown" : null };
+        return h(`span.cx-figure${value ? "" : ".cx-faint"}`, attributes, value === null ? "?" : format(value));
+      });
+    const place = store.ticked.indexOf(row);
+    const patched = store.state.patched.includes(row) && h("span.cx-was", { title: "patched" }, "◆ ");
+    return h(
+      `div.cx-kernel-row${store.state.open.includes(row) ? ".cx-open" : ""}`,
+      { role: "option", "aria-selected": row === store.cursor, "data-row": row },
+      h("span.cx-tick", { role: "checkbox", "aria-checked": place >= 0, title: "Tick two to compare (Space)" }, ["", "L", "R"][place + 1]),
+      nameCell(store.value("demangled", row), patched),
+      h("span.cx-detail", store.value("arch", row)),
+      figures,
+      mixBar(store, row),
+    );
+  }
+}
