@@ -2,8 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 # Jupyter refuses to run as root, which is usual in containers, unless it is told to.
 AS_ROOT := $(if $(filter 0,$(shell id -u)),--allow-root)
+LIBRARIES := $(addprefix .libraries/nvidia-,cublas curand curand-cu12 curand-cu11)
 
-.PHONY: lab test lint toolkit samples notebooks benchmark screenshots
+.PHONY: lab test lint toolkit samples notebooks benchmark compare fuzz screenshots
 
 lab: .venv/has-package
 	$(BIN)/python -m jupyterlab $(AS_ROOT) $(LAB_FLAGS) notebooks/01_load_see_patch_time.ipynb
@@ -28,8 +29,16 @@ notebooks: .venv/has-test
 	  --ExecutePreprocessor.store_widget_state=False --ExecutePreprocessor.record_timing=False \
 	  notebooks/*.ipynb
 
-benchmark: .venv/has-test .toolkit/installed
+benchmark: .venv/has-test .toolkit/installed .libraries/nvidia-cublas
 	$(BIN)/python -m tools.benchmark_widget
+	$(BIN)/python -m tools.benchmark_loading .libraries/nvidia-cublas
+
+compare: .venv/has-test $(LIBRARIES)
+	$(BIN)/python -m tools.compare_library $(COMPARE_FLAGS) \
+	  $$(find $(LIBRARIES) -name 'libcublas*.so.*' -o -name 'libcurand.so.*')
+
+fuzz: .venv/has-test
+	$(BIN)/python -m tools.fuzz
 
 screenshots: .venv/has-test
 	$(BIN)/python -m tools.screenshots screenshots
@@ -50,3 +59,6 @@ $(BIN)/pip:
 	rm -rf .toolkit
 	$(BIN)/pip install --target .toolkit --requirement $<
 	touch $@
+
+.libraries/%: | $(BIN)/pip
+	$(BIN)/pip install --no-deps --target $@ $*

@@ -7,6 +7,7 @@ those that worked anywhere are then tried on every target, with every kind of op
 
 import argparse
 import os
+import re
 from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -24,6 +25,7 @@ from explorer.sass.encoding import OPCODE_VALUES, opcode_bits
 
 _RANDOM_ROUNDS = 12
 _FILLINGS_AN_OPERATION = 48
+_CONVERSION = re.compile(r"U?([FI]2[FI]|FRND)$")
 _OPERATIONS = 512  # the low 9 bits; the other four give the kinds of operand
 _PLAIN = Control(2, False, None, None, 0, 0).pack()
 _HEADING = """\
@@ -78,13 +80,17 @@ def _variations(found: Legal) -> Words:
     for name, word in found:
         fillings[name, int(word[0]) % _OPERATIONS].append(word)
     kinds = np.arange(0, OPCODE_VALUES, _OPERATIONS, dtype=np.uint64)
-    return np.concatenate(
-        [
-            with_opcodes(np.tile(word, (len(kinds), 1)), kinds | np.uint64(operation))
-            for (_, operation), words in fillings.items()
-            for word in words[:: -(-len(words) // _FILLINGS_AN_OPERATION)]
-        ]
-    )
+    every = np.arange(OPCODE_VALUES, dtype=np.uint64)
+    trials = [
+        (word, kinds | np.uint64(operation))
+        for (_, operation), words in fillings.items()
+        for word in words[:: -(-len(words) // _FILLINGS_AN_OPERATION)]
+    ]
+    # Conversions are the choosiest, and what suits one tends to suit its kin.
+    trials += [
+        (words[0], every) for (name, _), words in fillings.items() if _CONVERSION.match(name)
+    ]
+    return np.concatenate([with_opcodes(np.tile(w, (len(each), 1)), each) for w, each in trials])
 
 
 def main() -> None:

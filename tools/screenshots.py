@@ -5,6 +5,7 @@ from pathlib import Path
 
 from playwright.sync_api import Locator
 
+from tools import vendor
 from tools.jupyter_lab import Notebook, running_lab
 
 _SET_UP = """
@@ -35,6 +36,15 @@ def _patch_and_time(notebook: Notebook, view: Locator) -> None:
     view.locator(".cx-scroller").evaluate("scroller => scroller.scrollTop += 60")
 
 
+def _photograph(notebook: Notebook, view: Locator, stem: Path) -> None:
+    for theme in ("dark", "light"):
+        notebook.use_theme(theme)
+        view.screenshot(path=f"{stem}-{theme}.png")
+    notebook.close()
+    if notebook.errors:
+        raise SystemExit("\n".join(notebook.errors))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
@@ -45,12 +55,13 @@ def main() -> None:
             notebook.run_all()
             view = notebook.page.locator(".cx-live")
             _patch_and_time(notebook, view)
-            for theme in ("dark", "light"):
-                notebook.use_theme(theme)
-                view.screenshot(path=folder / f"{name}-{theme}.png")
-            notebook.close()
-            if notebook.errors:
-                raise SystemExit("\n".join(notebook.errors))
+            _photograph(notebook, view, folder / name)
+        nvjpeg = vendor.installed_file("nvidia-nvjpeg", "libnvjpeg.so*")
+        notebook = lab.open_cells(f"import explorer as ex\nex.explore({str(nvjpeg)!r})", scale=1.5)
+        notebook.run_all()
+        notebook.page.get_by_label("Search kernels").fill("sm_90 shared>0")
+        notebook.page.get_by_role("button", name="regs").click()
+        _photograph(notebook, notebook.page.locator(".cx-library"), folder / "library")
 
 
 if __name__ == "__main__":

@@ -53,7 +53,8 @@ def target_in_header(data: Data) -> Target:
     """From CUDA 13 the header has no suffix; `Cubin.target` does."""
     header = read_header(data)
     if header.abi <= 7:
-        return Target(header.flags & 0xFF, "a" if header.flags & 0x800 else "")
+        sm = header.flags & 0xFF  # before sm_90, the suffix's bit meant something else
+        return Target(sm, "a" if header.flags & 0x800 and sm >= 90 else "")
     return Target(header.flags >> 8 & 0xFF, "a" if header.flags & 0x8 else "")
 
 

@@ -8,6 +8,7 @@ of a second for a large kernel, and can only start at the first kernel of a cubi
 import bisect
 import io
 import posixpath
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -18,6 +19,9 @@ _EXTENDED, _COPY, _ADVANCE_PC, _ADVANCE_LINE, _SET_FILE = range(5)
 _CONST_ADD_PC, _FIXED_ADVANCE_PC = 8, 9
 _END_SEQUENCE, _SET_ADDRESS = 1, 2
 _BYTES_BEFORE_ADDRESS = 3  # in a set-address instruction
+_ESCAPED_UTF8 = re.compile(
+    rb"(?:\\3[0-7]{2}(?:\\2[0-7]{2})+)+"
+)  # how nvcc writes a path beyond ASCII
 
 
 class SourceFile(NamedTuple):
@@ -93,11 +97,19 @@ def _programs(data: bytes) -> list[_Program]:
 def _files(header: Any) -> dict[int, SourceFile]:
     folders = [b"", *header["include_directory"]]
     return {
-        number: SourceFile(
-            posixpath.join(folders[file.dir_index], file.name).decode(errors="replace"), file.length
-        )
+        number: SourceFile(_path(folders[file.dir_index], file.name), file.length)
         for number, file in enumerate(header["file_entry"], start=1)
     }
+
+
+def _path(folder: bytes, name: bytes) -> str:
+    def unescaped(found: re.Match[bytes]) -> bytes:
+        return bytes(int(digits, 8) for digits in found[0].split(b"\\")[1:])
+
+    # ptxas takes the last escape's backslash for the end of a folder.
+    was_cut = re.search(_ESCAPED_UTF8.pattern + b"$", folder[-12:] + b"\\" + name[:3])
+    path = folder + b"\\" + name if was_cut else posixpath.join(folder, name)
+    return _ESCAPED_UTF8.sub(unescaped, path).decode(errors="replace")
 
 
 def _run(stream: io.BytesIO, program: _Program, addresses: dict[int, int]) -> Iterator[LineRow]:

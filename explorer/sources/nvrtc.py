@@ -1,7 +1,11 @@
 """CUDA C++ through NVRTC. cuda.core's wrapper would not pass a user's options on as they are."""
 
+import codecs
+import contextlib
+import os
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from explorer.arch.targets import Target
@@ -12,6 +16,7 @@ from explorer.sources.text import SourceText
 # no log.
 _FIRST_VERSION_WITH_A_CACHE = (12, 9)
 _HOST_OPTIMISATION = re.compile(r"-O\d")  # nvcc takes it for host code alone; NVRTC refuses it
+_FAULT_ON_FIRST_LINE = re.compile(r"^(.+)\(1\): error: unrecognized token", re.MULTILINE)
 
 
 def version() -> tuple[int, int]:
@@ -41,8 +46,6 @@ def compile_cuda(
     source: SourceText, target: Target, options: Sequence[str], instances: Sequence[str]
 ) -> Outcome:
     release = version()
-    from cuda.bindings import nvrtc
-
     options = (
         f"-arch={target}",
         *(["--no-cache"] if release >= _FIRST_VERSION_WITH_A_CACHE else []),
@@ -50,20 +53,53 @@ def compile_cuda(
         *(option for option in options if not _HOST_OPTIMISATION.fullmatch(option)),
         *(f"-I{folder}" for folder in header_folders()),
     )
-    name = source.file_name.encode()
-    _, program = nvrtc.nvrtcCreateProgram(source.text.encode(), name, 0, [], [])
+    headers: dict[Path, bytes] = {}
+    while True:
+        cubin, log = _compile(source, options, instances, headers)
+        marked = {} if cubin is not None else _headers_with_a_bom(log)
+        if marked.keys() <= headers.keys():
+            return Outcome("NVRTC {}.{}".format(*release), options, log, cubin)
+        headers |= marked
+
+
+def _headers_with_a_bom(log: str) -> dict[Path, bytes]:
+    """NVRTC refuses these. Gives them without the mark, to be passed from memory instead."""
+    headers = {}
+    for path in {Path(name).absolute() for name in _FAULT_ON_FIRST_LINE.findall(log)}:
+        with contextlib.suppress(OSError):
+            if (data := path.read_bytes()).startswith(codecs.BOM_UTF8):
+                headers[path] = b'#line 1 "%s"\n%s' % (bytes(path), data[len(codecs.BOM_UTF8) :])
+    return headers
+
+
+def _compile(
+    source: SourceText, options: Sequence[str], instances: Sequence[str], headers: dict[Path, bytes]
+) -> tuple[bytes | None, str]:
+    from cuda.bindings import nvrtc
+
+    # A header in memory is found by its spelling in the #include, which is some end of its path.
+    spelled = {
+        bytes(Path(*path.parts[start:])): text
+        for path, text in headers.items()
+        for start in range(len(path.parts))
+    }
+    _, program = nvrtc.nvrtcCreateProgram(
+        source.text.encode(),
+        source.file_name.encode(),
+        len(spelled),
+        [*spelled.values()],
+        [*spelled],
+    )
     try:
         for instance in instances:
             nvrtc.nvrtcAddNameExpression(program, instance.encode())
-        encoded = [option.encode(errors="surrogateescape") for option in options]
-        (status,) = nvrtc.nvrtcCompileProgram(program, len(encoded), encoded)
+        (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [*map(os.fsencode, options)])
         log = log_text(_output(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog))
-        cubin = None if status else _output(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN)
+        if status:
+            return None, log or status.name
+        return _output(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN), log
     finally:
         nvrtc.nvrtcDestroyProgram(program)
-    return Outcome(
-        "NVRTC {}.{}".format(*release), options, log or status.name * bool(status), cubin
-    )
 
 
 def _output(program: object, get_size: Any, get: Any) -> bytes:

@@ -101,8 +101,8 @@ def test_a_damaged_member_or_file_costs_only_itself(cubins, tmp_path):
     assert targets_left(tmp_path) == ["sm_90"]
     (tmp_path / "a").rename(tmp_path / "a.cubin").write_bytes(bytes(900))
     assert targets_left(tmp_path, "a.cubin has no device code") == ["sm_90"]
-    frames = [zstandard.compress(cubins[sm]) for sm in TARGETS]
-    assert targets_left(b"MZ" + b"".join(frames)[:-9]) == ["sm_75", "sm_86"]
+    frames = [zstandard.compress(cubins[sm] + bytes(2**18)) for sm in TARGETS]
+    assert targets_left(b"MZ" + b"".join(frames)[:-3]) == ["sm_75", "sm_86"]
 
 
 def zstd_bomb(start, size, stated):

@@ -62,8 +62,7 @@ def test_opening_patching_and_comparing(browse, notebook):
     browser, page = browse(ROOT / "sample_cubins"), notebook.page
     listing = page.locator(".cx-live:not(.cx-library)")
     browser.get_by_label("Search kernels").fill("sgemm_local")
-    box = rows(browser).nth(1).bounding_box()
-    page.mouse.dblclick(box["x"] + 100, box["y"] + 5)
+    rows(browser).nth(1).dblclick()
     expect(listing.locator(".cx-title")).to_have_text("sgemm_localsm_120")
     listing.get_by_label("Stall 9").click()
     expect(rows(browser).nth(1)).to_contain_text("◆")

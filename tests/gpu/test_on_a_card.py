@@ -4,30 +4,11 @@ import numpy as np
 import pytest
 
 import explorer as ex
-from explorer.arch.targets import Target
-from explorer.gpu.client import NoGpuError, started_worker
 from explorer.gpu.protocol import Job, Variant
 from explorer.model.arguments import pack_arguments
 from tests.support import gemm_launch
 
 pytestmark = pytest.mark.gpu
-
-
-@pytest.fixture(scope="module")
-def sample():
-    """Gives a sample kernel in the latest build that this GPU runs."""
-    try:
-        with started_worker() as worker:
-            gpu = worker.gpu()
-    except NoGpuError as reason:
-        pytest.skip(f"needs a GPU: {reason}")
-
-    def sample(name, pattern=None):
-        kernels = ex.sample(name).kernels(pattern)
-        usable = [each for each in kernels if Target.parse(each.arch).runs_on(gpu.target)]
-        return usable[-1] if usable else pytest.skip(f"{name} is not built for {gpu.target}")
-
-    return sample
 
 
 def output(kernel, grid, block, *args):
@@ -40,8 +21,8 @@ def output(kernel, grid, block, *args):
     addresses = {each.position: context.allocate(each.array.nbytes) for each in arguments.arrays}
     for position, address in addresses.items():
         context.upload(address, args[position])
-    variant = Variant("", kernel.cubin, kernel.name, arguments)
-    context.time_us(context.launcher(variant, Job((), launch.grid, launch.block, 0), addresses), 1)
+    variant = Variant("", kernel.cubin, kernel.name, arguments, 0)
+    context.time_us(context.launcher(variant, Job((), launch.grid, launch.block), addresses), 1)
     return context.download(addresses[len(args) - 1], args[-1])
 
 

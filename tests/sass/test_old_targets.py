@@ -55,6 +55,12 @@ def test_its_table_has_the_control_codes_of_its_bundles(pascal, tmp_path, monkey
     assert (table.wait_mask[load + 1 :] == 1 << table.write_barrier[load]).any()
 
 
+def test_an_old_flag_is_not_taken_for_the_a_suffix(pascal):
+    data = bytearray(pascal[0].read_bytes())
+    data[49] |= 0x08  # as on the hand-written SGEMMs of cuBLAS 11
+    assert ex.load(data).kernel().arch == "sm_61"
+
+
 @pytest.mark.parametrize(
     ("sm", "advice"), [(70, f"nvdisasm 12.*{nvdisasm.PATH_VARIABLE}"), (35, "Run nvdisasm 11")]
 )

@@ -24,9 +24,9 @@ function columns(unit) {
 }
 
 /** The function's own name stands out from its template arguments and parameters. */
-function nameCell(name, marks) {
+function nameCell(name) {
   const [, own, rest] = /^(?:void )?((?:\(anonymous namespace\)|[^<(])*)(.*)$/s.exec(name.slice(0, LONGEST_NAME));
-  return h("span.cx-kernel-name", marks, own, h("span.cx-detail", rest));
+  return h("span.cx-kernel-name", h("span.cx-was", { title: "patched" }), own, h("span.cx-detail", rest));
 }
 
 export class KernelTable {
@@ -46,19 +46,12 @@ export class KernelTable {
   listen() {
     const { scroller, store } = this;
     scroller.addEventListener("scroll", () => this.draw(), { passive: true });
-    // Rows are redrawn between the two clicks of a double click, so positions are used, not targets.
-    const rowUnder = ({ clientY }) => store.shown[Math.floor((clientY - this.extent.getBoundingClientRect().top) / ROW_HEIGHT)];
-    const onTick = ({ clientX }) => clientX - this.extent.getBoundingClientRect().left < 30;
-    this.extent.addEventListener("pointerdown", (event) => {
-      const row = rowUnder(event);
-      if (row === undefined || event.button !== 0) return;
-      this.focus();
-      this.extent.setPointerCapture(event.pointerId);
-      if (onTick(event) || event.ctrlKey || event.metaKey) store.tick(row);
+    this.window.addEventListener("click", ({ target, detail: clicks, ctrlKey, metaKey }) => {
+      const row = Number(target.closest("[data-row]")?.dataset.row);
+      if (Number.isNaN(row)) return;
       store.select(row);
-    });
-    this.extent.addEventListener("dblclick", (event) => {
-      if (rowUnder(event) !== undefined && !onTick(event)) store.open([store.cursor]);
+      if (target.matches(".cx-tick") || ctrlKey || metaKey) store.tick(row);
+      else if (clicks === 2) store.open([row]);
     });
     store.on("rows", () => {
       this.extent.style.height = `${Math.max(store.shown.length, 1) * ROW_HEIGHT}px`;
@@ -68,7 +61,7 @@ export class KernelTable {
     });
     store.on("selection", (how) => {
       if (how?.reveal) this.reveal();
-      this.draw();
+      this.mark();
     });
     // JupyterLab takes cells out of the page when they scroll away, which resets scrollTop.
     this.resizing = new ResizeObserver(() => {
@@ -123,6 +116,21 @@ export class KernelTable {
     const nothing = h("div.cx-nothing", "No kernel matches.");
     fill(this.window, rows.length ? rows.map((row) => this.row(row)) : nothing);
     this.window.style.top = `${first * ROW_HEIGHT}px`;
+    this.mark();
+  }
+
+  /** In place, as a row that is replaced under the pointer loses its clicks. */
+  mark() {
+    const { cursor, ticked, state } = this.store;
+    for (const element of this.window.querySelectorAll("[data-row]")) {
+      const row = Number(element.dataset.row);
+      const tick = element.querySelector(".cx-tick");
+      element.ariaSelected = row === cursor;
+      element.classList.toggle("cx-open", state.open.includes(row));
+      element.querySelector(".cx-was").textContent = state.patched.includes(row) ? "◆ " : "";
+      tick.ariaChecked = ticked.includes(row);
+      tick.textContent = ["L", "R"][ticked.indexOf(row)] ?? "";
+    }
   }
 
   row(row) {
@@ -134,13 +142,11 @@ export class KernelTable {
         const attributes = { "data-column": key, title: value === null ? "unknown" : null };
         return h(`span.cx-figure${value ? "" : ".cx-faint"}`, attributes, value === null ? "?" : format(value));
       });
-    const place = store.ticked.indexOf(row);
-    const patched = store.state.patched.includes(row) && h("span.cx-was", { title: "patched" }, "◆ ");
     return h(
-      `div.cx-kernel-row${store.state.open.includes(row) ? ".cx-open" : ""}`,
-      { role: "option", "aria-selected": row === store.cursor, "data-row": row },
-      h("span.cx-tick", { role: "checkbox", "aria-checked": place >= 0, title: "Tick two to compare (Space)" }, ["", "L", "R"][place + 1]),
-      nameCell(store.value("demangled", row), patched),
+      "div.cx-kernel-row",
+      { role: "option", "data-row": row },
+      h("span.cx-tick", { role: "checkbox", title: "Tick two to compare (Space)" }),
+      nameCell(store.value("demangled", row)),
       h("span.cx-detail", store.value("arch", row)),
       figures,
       mixBar(store, row),
