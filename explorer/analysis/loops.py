@@ -1,24 +1,118 @@
-"""Loops, as the spans of rows that backward branches close."""
+"""Loops and their nesting, after Havlak ("Nesting of reducible and irreducible loops", 1997)."""
 
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
+from explorer.analysis.flow import Flow, flow_of
+from explorer.analysis.memo import per_kernel
+from explorer.arch.opcodes import UNIT_OF
 from explorer.model.image import BaseCode
 
-
-class Loop(NamedTuple):
-    first: int
-    last: int
-
-    def holds(self, row: int) -> bool:
-        return self.first <= row <= self.last
+# With no launch there are no trip counts, so a level of nesting is taken to multiply work by this.
+TRIPS_A_LEVEL = 8
+_DEEPEST_THAT_COUNTS = 6
+_TENSOR_WEIGHT = 16
 
 
-def loops_of(kernel: BaseCode) -> list[Loop]:
-    """Shortest first, so the first that holds a row is the innermost."""
-    last_of = {
-        first: row
-        for row, targets in kernel.jumps.items()
-        for first in targets
-        if first < row and kernel.opcodes[row] != "CALL"
-    }
-    return sorted((Loop(*ends) for ends in last_of.items()), key=lambda loop: loop[1] - loop[0])
+@dataclass(eq=False)
+class Loop:
+    """Its blocks need not be adjacent: ptxas moves a loop's rare paths to the end of the kernel."""
+
+    header: int  # a block
+    first: int  # the header's first row
+    last: int  # the last row that branches back to it
+    own_rows: list[int] = field(default_factory=list)  # not those of loops within it
+    children: list["Loop"] = field(default_factory=list)
+    parent: "Loop | None" = None
+    depth: int = 1
+
+    def within(self, other: "Loop") -> bool:
+        loop: Loop | None = self
+        while loop and loop.depth > other.depth:
+            loop = loop.parent
+        return loop is other
+
+    def rows(self) -> list[int]:
+        loops = [self]
+        for loop in loops:
+            loops += loop.children
+        return sorted(row for loop in loops for row in loop.own_rows)
+
+
+@dataclass(frozen=True)
+class Nest:
+    loops: list[Loop]  # in the order of their first rows
+    loop_of: list[Loop | None]  # by row: the innermost
+    hottest: Loop | None  # a guess, from depth and size
+
+    def depth(self, row: int) -> int:
+        loop = self.loop_of[row]
+        return loop.depth if loop else 0
+
+    def weight(self, row: int) -> int:
+        return int(TRIPS_A_LEVEL ** min(self.depth(row), _DEEPEST_THAT_COUNTS))
+
+    def holds(self, loop: Loop, row: int) -> bool:
+        inner = self.loop_of[row] if 0 <= row < len(self.loop_of) else None
+        return inner is not None and inner.within(loop)
+
+
+@per_kernel
+def nest_of(kernel: BaseCode) -> Nest:
+    flow = flow_of(kernel)
+    loop_of_block = _loops_by_block(flow)
+    loop_of = [loop_of_block.get(block) for block in flow.block_of]
+    for row, loop in enumerate(loop_of):
+        if loop:
+            loop.own_rows.append(row)
+    loops = sorted(set(loop_of_block.values()), key=lambda loop: loop.first)
+    outside_in = [loop for loop in loops if loop.parent is None]
+    for loop in outside_in:
+        outside_in += loop.children
+        loop.depth = loop.parent.depth + 1 if loop.parent else 1
+    unranked = Nest(loops, loop_of, None)
+
+    def work(loop: Loop) -> tuple[bool, int]:
+        tensor = sum(UNIT_OF.get(kernel.opcodes[row]) == "tensor" for row in loop.own_rows)
+        size = len(loop.own_rows) + _TENSOR_WEIGHT * tensor
+        return flow.function_of[loop.header] == 0, size * unranked.weight(loop.first)
+
+    return Nest(loops, loop_of, max(loops, key=work, default=None))
+
+
+def _loops_by_block(flow: Flow) -> dict[int, Loop]:
+    """Inner loops are found first, and each then stands for all its blocks."""
+    order = flow.order
+    place = {block: at for at, block in enumerate(order)}
+    innermost: dict[int, Loop] = {}
+    merged_into: dict[int, int] = {}
+
+    def outermost(block: int) -> int:
+        path = []
+        while block in merged_into:
+            path.append(block)
+            block = merged_into[block]
+        merged_into.update(dict.fromkeys(path, block))
+        return block
+
+    for header in reversed(order):
+        latches = [
+            block
+            for block in flow.blocks[header].predecessors
+            if place[block] >= place[header] and flow.function_of[block] == flow.function_of[header]
+        ]
+        if not latches:
+            continue
+        last = max(flow.blocks[block].last for block in latches)
+        loop = innermost[header] = Loop(header, flow.blocks[header].first, last)
+        while latches:
+            block = outermost(latches.pop())
+            if place[block] <= place[header]:  # the header, or a way in that passes it by
+                continue
+            merged_into[block] = header
+            latches += flow.blocks[block].predecessors
+            if inner := innermost.get(block):
+                inner.parent = loop
+                loop.children.append(inner)
+            else:
+                innermost[block] = loop
+    return innermost

@@ -49,8 +49,7 @@ class Library:
     @property
     def compilation(self) -> Compilation | None:
         """The compiler, options, source and log, if this was compiled from one source."""
-        images = self._catalog.images
-        return images[0].provenance.compilation if len(images) == 1 else None
+        return self._catalog.compilation
 
     def kernels(self, pattern: str | None = None, arch: str | None = None) -> list[Kernel]:
         """Those with `pattern` in their mangled or demangled name. "sm_90" takes sm_90a too."""

@@ -16,7 +16,7 @@ from explorer.errors import ExplorerError
 from explorer.model.catalog import Catalog
 from explorer.model.provenance import Provenance
 from explorer.progress import with_progress
-from explorer.sources import triton
+from explorer.sources import cuda_core, triton
 from explorer.sources.compiling import compiled, words
 from explorer.sources.frameworks import binaries_of
 from explorer.sources.handed import Handed
@@ -58,6 +58,8 @@ def compile(
     such as "scale<float>". NVRTC is tried first and then nvcc, unless `compiler` names one.
     """
     target = Target.parse(arch)
+    if cuda_core.is_object_code(source):
+        source = cuda_core.from_object_code(source)[0].binary
     flags, instances = words(options, "options"), words(instantiate, "instantiate")
     results = []
     for text in with_progress(source_texts(source, target), "Compiling", lambda it: len(it.text)):

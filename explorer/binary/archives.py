@@ -14,6 +14,7 @@ ZIP_MAGIC = b"PK\x03\x04"
 _AR_HEADER_SIZE = 60
 _AR_INDEXES = (b"/", b"/SYM64/", b"//")
 _LONGEST_NAME = 4096
+_READ_BYTES = 2**22
 # zipfile has no error of its own for much of what damage causes.
 _ZIP_ERRORS = (
     zipfile.BadZipFile,
@@ -58,10 +59,13 @@ def zip_members(data: bytes) -> list[tuple[str, int, Callable[[int], bytes]]]:
         def read(count: int) -> bytes:
             # With the other methods, zipfile unpacks without a bound however little is asked.
             if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-                raise DamageError("it is packed with something other than deflate")
+                raise DamageError("it is packed with other than deflate; if it is sound, unzip it")
             try:
                 with archive.open(member) as file:
-                    return file.read(count)
+                    parts = io.BytesIO()  # one large read would briefly take twice the memory
+                    while part := file.read(min(count - parts.tell(), _READ_BYTES)):
+                        parts.write(part)
+                    return parts.getvalue()
             except _ZIP_ERRORS as error:
                 raise DamageError(f"it cannot be unzipped ({error})") from error
 

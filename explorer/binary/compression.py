@@ -21,7 +21,7 @@ class Codec(Enum):
     ZSTD = "zstd"
 
 
-def unpack(packed: memoryview, codec: Codec, size: int, exact: bool = True) -> Data:
+def unpack(packed: Data, codec: Codec, size: int, exact: bool = True) -> Data:
     """`size` is what it unpacks to or, if not `exact`, an upper bound."""
     if codec is Codec.NONE:
         return packed

@@ -23,7 +23,9 @@ def contents_of_bytes(data: bytes, label: str, file: Path | None = None) -> Cont
 def contents_of_path(path: Path) -> Contents:
     if not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises on a name that is too long)
         return contents_of_bytes(read_file(path), path.name, path.absolute())
-    contents = Contents(why_empty="has no device code in any of its files.")
+    contents = Contents(
+        why_empty="has no device code in any of its files. Links to folders are not followed."
+    )
     files = _files_under(path, contents.problems)
     for file, _ in with_progress(files, "Reading files", lambda each: each[1]):
         try:

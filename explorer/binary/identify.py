@@ -17,6 +17,7 @@ _BINARY_MAGICS = (
     compression.ZSTD_MAGIC,
     _WINDOWS_MAGIC,
 )
+_COMPRESSED_MAGICS = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ")
 _CUPY_CACHE_FILE = re.compile(rb"[0-9a-f]{40}")
 _PTX_TARGET = re.compile(
     rb"(?:^|\.version[ \t]+\S+)[ \t]*\.target\s+(sm_\d{2,3}[af]?)", re.MULTILINE
@@ -57,6 +58,8 @@ def why_no_device_code(data: bytes) -> str:
         return "is empty. Build it again."
     if data.startswith(archives.THIN_AR_MAGIC):
         return "is a thin archive, which only names its objects. Load the folder that has them."
+    if data.startswith(_COMPRESSED_MAGICS):
+        return "is compressed with gzip, bzip2 or xz. Unpack it, and load the result."
     if data.startswith(_BINARY_MAGICS):
         return (
             "has no device code. If it gets its kernels from another library, or compiles them "

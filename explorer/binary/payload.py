@@ -25,7 +25,7 @@ class Payload:
     kind: Kind
     origin: str  # where it lies, such as "libk.a:k.o@0x5a0"
     target: Target  # as far as its container tells: the suffix may be missing
-    packed: memoryview
+    packed: Data
     codec: Codec
     size: int  # unpacked
     exact: bool = True  # else `size` is an upper bound

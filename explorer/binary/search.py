@@ -32,7 +32,7 @@ class Search:
         with self._noting_damage(label):
             if depth > DEEPEST_NESTING:
                 raise DamageError(f"it lies in over {DEEPEST_NESTING} nested archives")
-            if identify.is_cubin(data):
+            if identify.is_cubin(data) and not _another_cubin_follows(data):
                 self._add_plain(Kind.CUBIN, label, target_in_header(data), memoryview(data))
             elif data.startswith(archives.AR_MAGIC):
                 for name, member in archives.ar_members(data):
@@ -117,7 +117,7 @@ class Search:
         while (at := self._next(data, compression.ZSTD_MAGIC, at, end)) >= 0:
             view, origin = memoryview(data)[at:], _place(label, at)
             start = compression.zstd_start(view, elf.HEADER_SIZE)
-            if identify.is_cubin(start) or start.startswith(fatbin.MAGIC):
+            if identify.is_cubin(start) or start.startswith(fatbin.MAGIC) or (start and at == 0):
                 with self._noting_damage(origin):
                     length, size, exact = compression.zstd_sizes(view, self._allowance.count_header)
                     packed = (view[:length], Codec.ZSTD, size, exact)
@@ -130,7 +130,7 @@ class Search:
                         check_size(size)
                         self._allowance.charge(size)
                         self.within(bytes(compression.unpack(*packed)), origin, depth + 1)
-            elif at == 0 and not start:
+            elif at == 0:
                 self.contents.problems.append(damage_sentence(label, "it cannot be unpacked"))
             at += 1  # not a cubin's length, which damage may stretch over the next frame
 
@@ -163,6 +163,11 @@ class Search:
             yield
         except DamageError as damage:
             self.contents.problems.append(damage_sentence(origin, damage))
+
+
+def _another_cubin_follows(data: bytes) -> bool:
+    at = data.find(elf.MAGIC, Elf(data).length())
+    return at > 0 and identify.is_cubin(data[at : at + elf.HEADER_SIZE])
 
 
 def _place(label: str, offset: int) -> str:

@@ -21,6 +21,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """As diff(1): 0 for nothing found, 1 for a difference, 2 for trouble."""
     parser = _parser()
     given, unknown = parser.parse_known_args(arguments)
+    # argparse gives up on an optional positional argument once it has met an option.
+    if given.run is kernels.run_show and not given.name and unknown and unknown[0][:1] != "-":
+        given.name = unknown.pop(0)
     if unknown and given.run is not lab.run:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     given.jupyter_options = unknown

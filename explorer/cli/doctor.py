@@ -28,12 +28,14 @@ class Check(NamedTuple):
 
 
 def run(given: argparse.Namespace) -> int:
+    cache.limit()  # a value that is no number stops every listing, so it is trouble
     checks = [
         _check("cubin-explorer", _versions),
         _check("nvdisasm", _nvdisasm),
         _check("NVRTC", lambda: _compiler(_CUDA, "nvrtc")),
         _check("nvJitLink", lambda: _compiler(_PTX, None)),
         _check("JupyterLab", lambda: _packages("jupyterlab", "ipywidgets", "anywidget")),
+        _check("cuda.core", _cuda_core, optional=True),
         _check("cache", _cache, optional=True),
         _check("nvcc", lambda: _compiler(_CUDA, "nvcc"), optional=True),
         _check("GPU", _gpu, optional=True),
@@ -79,6 +81,11 @@ def _compiler(source: str, compiler: str | None) -> str:
     compilation = compile(source, "sm_80", compiler=compiler).compilation
     assert compilation
     return f"{compilation.compiler} compiled a test kernel"
+
+
+def _cuda_core() -> str:
+    sample("saxpy", "sm_80").kernel().to_cuda_core()
+    return _packages("cuda-core", "cuda-bindings")
 
 
 def _cache() -> str:

@@ -1,6 +1,7 @@
 """The commands `list` and `show`."""
 
 import argparse
+import contextlib
 import json
 import shutil
 import sys
@@ -13,22 +14,26 @@ from explorer.api.loading import compile, load
 from explorer.binary.files import as_path, read_file
 from explorer.binary.identify import START_BYTES
 from explorer.errors import ExplorerError
+from explorer.model.catalog import PtxOnlyError
 from explorer.present import text
 from explorer.present.rows import KERNEL_COLUMNS, kernel_record
 from explorer.sources.text import SOURCE_SUFFIXES
 
 
-def needs_compiling(file: str, arch: str | None) -> bool:
-    path = as_path(file)
-    if path.suffix not in SOURCE_SUFFIXES or path.is_dir() or b"\0" in read_file(path, START_BYTES):
-        return False
-    if arch is None:
-        raise ExplorerError(f"{file} is source. Add a target to compile it for: --arch sm_90.")
-    return True
+def _is_source(path: Path) -> bool:
+    is_named_so = path.suffix in (*SOURCE_SUFFIXES, ".cuh") and not path.is_dir()
+    return is_named_so and b"\0" not in read_file(path, START_BYTES)
 
 
 def opened(file: str, arch: str | None) -> Library:
-    return compile(Path(file), arch) if needs_compiling(file, arch) and arch else load(file, arch)
+    """Source, and a binary that has only PTX, are compiled."""
+    path = as_path(file)
+    if not _is_source(path):
+        with contextlib.suppress(PtxOnlyError):
+            return load(path, arch)
+    if arch is None:
+        raise ExplorerError(f"{file} has only source or PTX. Add a target, as in --arch sm_90.")
+    return compile(path, arch)
 
 
 def run_list(given: argparse.Namespace) -> int:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from explorer.api.loading import shipped_folder
 from explorer.binary.files import as_path, write_atomically
-from explorer.cli.kernels import needs_compiling, opened
+from explorer.cli.kernels import opened
 
 _TUTORIALS = Path("cubin-explorer-tutorials")
 _MADE_FOR = "cubin_explorer"  # a notebook's metadata key: the cells that it started with
@@ -41,9 +41,9 @@ def _workbench(given: argparse.Namespace) -> Path:
     import nbformat
 
     library = opened(given.file, given.arch)  # so that a mistake shows here, not in the browser
-    if given.kernel or given.index is not None:
+    if given.kernel or given.index is not None or next(iter(library), None) is None:
         library.kernel(given.kernel, given.arch, index=given.index)
-    cells = _cells(given)
+    cells = _cells(given, "compile" if next(iter(library)).compilation else "load")
     stem = re.sub(r"[^\w.-]", "_", as_path(given.file).absolute().name).strip(".") or "kernels"
     for number in itertools.count(1):
         path = Path(f"{stem}{f'-{number}' if number > 1 else ''}.ipynb")
@@ -67,8 +67,7 @@ def _made_for(path: Path) -> object:
         return None
 
 
-def _cells(given: argparse.Namespace) -> list[str]:
-    call = "compile" if needs_compiling(given.file, given.arch) else "load"
+def _cells(given: argparse.Namespace, call: str) -> list[str]:
     arch = f", arch={given.arch!r}" if given.arch else ""
     shown = "library"
     if given.kernel or given.index is not None:

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from explorer.analysis.loops import loops_of
+from explorer.analysis.loops import nest_of
 from explorer.arch.targets import WARP_SIZE
 from explorer.estimate.integers import Instruction, Thread, UnknownError, decode
 from explorer.model.arguments import POINTER_BYTES, Arguments
@@ -98,10 +98,7 @@ class _Walk:
         self._thread = thread
         self._parts = [syntax.parse(text) for text in kernel.texts]
         self._steering = self._instructions_that_steer()
-        loops = loops_of(kernel)
-        self._loop_around = functools.cache(
-            lambda row: next((loop for loop in loops if loop.holds(row)), None)
-        )
+        self._nest = nest_of(kernel)
         self._helpers = {helper.value // INSTRUCTION_BYTES for helper in kernel.entry.helpers}
         self._returns: list[int] = []
         self._trips: Counter[int] = Counter()
@@ -186,12 +183,12 @@ class _Walk:
             return self._guess_taken(row, target)
 
     def _guess_taken(self, row: int, target: int) -> bool:
-        loop = self._loop_around(row)
-        if loop and loop.holds(target) != loop.holds(row + 1):
+        loop, holds = self._nest.loop_of[row], self._nest.holds
+        if loop and holds(loop, target) != holds(loop, row + 1):
             self._guess(_GUESSED_TRIPS, row)
             self._trips[row] += 1
             stays = self._trips[row] % ASSUMED_TRIPS != 0
-            return stays == loop.holds(target)
+            return stays == holds(loop, target)
         if (
             0 < target - row <= _LONGEST_SLOW_PATH_CALL
             and "CALL" in self._kernel.opcodes[row:target]

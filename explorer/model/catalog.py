@@ -9,13 +9,17 @@ from explorer.binary.payload import Kind, Payload
 from explorer.errors import ExplorerError, listed, warn
 from explorer.model.image import BaseCode, Image
 from explorer.model.names import has_part
-from explorer.model.provenance import Provenance
+from explorer.model.provenance import Compilation, Provenance
 from explorer.model.shelf import Shelf
 from explorer.progress import with_progress
 
 # So much is checked on loading, and counted for a repr. It takes a few hundredths of a second.
 _QUICK_BYTES = 32 * 2**20
 _WAY_OUT = "Copy or build it again."
+
+
+class PtxOnlyError(ExplorerError):
+    """There is no machine code, and there is PTX to compile."""
 
 
 class Catalog:
@@ -45,12 +49,17 @@ class Catalog:
             for image in self.images:
                 self._names(image)
         if all(self._kernels(image) is None for image in self.images):
-            raise ExplorerError(self._why_no_cubin(contents))
+            only_ptx = self.ptx and not self.problems
+            raise (PtxOnlyError if only_ptx else ExplorerError)(self._why_no_cubin(contents))
         self._warn()
 
     @property
     def is_small(self) -> bool:
         return sum(map(_size, self.images)) <= _QUICK_BYTES
+
+    @property
+    def compilation(self) -> Compilation | None:
+        return self.images[0].provenance.compilation if len(self.images) == 1 else None
 
     def kernels(self, target: Target | None = None, part: str | None = None) -> Iterator[BaseCode]:
         """Those for `target` with `part` in either name. Each comes while its cubin is unpacked."""
@@ -79,7 +88,10 @@ class Catalog:
         return f"{advice} {_ptx_advice(self.ptx)}" if self.ptx else advice
 
     def _keep_only(self, target: Target) -> None:
-        if not self._images_for(target):
+        # A container may not tell the suffix, so for that the cubins are opened.
+        if not self._images_for(target) or (
+            target.suffix and next(self.kernels(target), None) is None
+        ):
             raise ExplorerError(f"{self.label} has nothing for {target}. {self.target_advice()}")
         self.images, self._only = self._images_for(target), target
 

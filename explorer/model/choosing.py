@@ -16,6 +16,8 @@ _CANDIDATES_SHOWN = 12
 def one_kernel(
     catalog: Catalog, name: str | None, target: Target | None, index: object
 ) -> BaseCode:
+    if name and (compilation := catalog.compilation):
+        name = compilation.instances.get(name, name)
     matches = list(catalog.kernels(target, name))
     if not matches and name and "<" in name:  # "tile<8,8>" is written "tile<8, 8>"
         near = catalog.kernels(target, name.partition("<")[0])

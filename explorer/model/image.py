@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -23,6 +24,7 @@ from explorer.model.summary import Summary, summary_of
 from explorer.sass import cache, nvdisasm, syntax
 from explorer.sass.bundles import BUNDLED_SMS, controls_of_bundles, instruction_offsets
 from explorer.sass.control import INSTRUCTION_BYTES, Packed, Words, controls_of
+from explorer.sass.effects import Effects, effects_of
 from explorer.sass.forms import Form, forms_of
 
 # nvdisasm reads about this many instructions in the time that it takes to start.
@@ -54,7 +56,9 @@ class Image:
         target = stated if cubin.target == Target(stated.sm) else cubin.target
         if target.sm != stated.sm:
             raise DamageError(f"its fatbin entry says {stated}, and the cubin {target}")
-        return [BaseCode(self, entry, target) for entry in cubin.entries()]
+        entries = cubin.entries()
+        wanted = [entry for entry in entries if entry.name == self.provenance.kernel_name]
+        return [BaseCode(self, entry, target) for entry in wanted or entries]
 
     def texts(self, kernel: "BaseCode") -> tuple[str, ...]:
         if kernel not in self._texts and (stored := cache.read(_cache_key(kernel))):
@@ -91,6 +95,10 @@ class Image:
         return chosen
 
 
+def _unpickled(payload: Payload, provenance: Provenance, number: int) -> "BaseCode":
+    return Image(payload, Shelf(), provenance).kernels[number]
+
+
 def _cache_key(kernel: "BaseCode") -> str:
     return nvdisasm.cache_key("listing", kernel.raw_words, kernel.target)
 
@@ -107,6 +115,17 @@ class BaseCode:
         self.name = entry.name
         self.target = target
         self.decodable = target.sm >= FIRST_SM_WITH_128_BIT_CODE
+        self.analyses: dict[object, object] = {}  # for the layers above to keep theirs in
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """For process pools: just its own cubin, and not the framework's object."""
+        image = self.image
+        payload = replace(image.payload, packed=bytes(image.payload.packed))
+        return _unpickled, (
+            payload,
+            replace(image.provenance, owner=None),
+            image.kernels.index(self),
+        )
 
     def __len__(self) -> int:
         return len(self.offsets)
@@ -195,6 +214,10 @@ class BaseCode:
     @cached_property
     def opcodes(self) -> tuple[str, ...]:
         return tuple(map(syntax.opcode, self.texts))
+
+    @cached_property
+    def effects(self) -> tuple[Effects, ...]:
+        return effects_of(self.words, self.texts, self.target)
 
     @cached_property
     def forms(self) -> tuple[Form, ...]:

@@ -13,6 +13,8 @@ class Compilation:
     is_ptx: bool
     source: str = field(repr=False)
     log: str = field(repr=False)
+    # What `instantiate` named to its mangled name. nvcc does not tell these.
+    instances: dict[str, str] = field(repr=False, hash=False)
 
 
 @dataclass(frozen=True)
@@ -21,4 +23,5 @@ class Provenance:
     # What a framework launches the kernel with, and the cubin does not record.
     block: tuple[int, int, int] | None = None
     dynamic_shared: int = 0
+    kernel_name: str | None = None  # the one kernel of the cubin that was asked for
     owner: object = None  # the framework's object, from which a patched one is made

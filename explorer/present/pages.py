@@ -6,7 +6,7 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from explorer.analysis.loops import loops_of
+from explorer.analysis.loops import nest_of
 from explorer.diff.align import GAP, Lines
 from explorer.errors import shortened
 from explorer.model.catalog import Catalog
@@ -62,9 +62,9 @@ def kernel_card(code: Code) -> str:
 
 
 def preview(codes: Sequence[Code], lines: Lines, launch: Launch | None) -> str:
-    """The start of a listing, and then its first patch or else its longest loop."""
-    loops = loops_of(codes[0].base)
-    wanted = codes[0].patch.rows[:1].tolist() or [loop.first for loop in loops[-1:]]
+    """The start of a listing, and then its first patch or else its hottest loop."""
+    hottest = nest_of(codes[0].base).hottest
+    wanted = codes[0].patch.rows[:1].tolist() or ([hottest.first] if hottest else [])
     start = int(np.isin(lines[:, 0], wanted).argmax()) - _CONTEXT_LINES
     excerpts = (
         [lines[:_CONTEXT_LINES], lines[start : start + _PREVIEW_LINES]]

@@ -16,6 +16,7 @@ from typing import Any
 import platformdirs
 import zstandard
 
+from explorer.binary.files import as_path
 from explorer.errors import ExplorerError
 
 FOLDER_VARIABLE = "CUBIN_EXPLORER_CACHE"
@@ -35,7 +36,7 @@ _room: dict[tuple[Path, int], float] = {}
 
 def folder() -> Path:
     chosen = os.environ.get(FOLDER_VARIABLE)
-    return Path(chosen) if chosen else platformdirs.user_cache_path("cubin-explorer")
+    return as_path(chosen) if chosen else platformdirs.user_cache_path("cubin-explorer")
 
 
 def limit() -> int:

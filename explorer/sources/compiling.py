@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from explorer.arch.targets import Target
 from explorer.errors import ExplorerError
@@ -15,12 +15,15 @@ from explorer.sources.text import SourceText
 COMPILERS = ("nvrtc", "nvcc")
 
 _TARGET_OPTION = re.compile(r"--?(arch|gpu-architecture|gencode|generate-code)(=|$)")
-_DEBUG_OPTIONS = {"-G", "--device-debug"}  # they give line info, and clash with -lineinfo
-# What NVRTC says of a source, an option or a target that nvcc may well take.
-_BEYOND_NVRTC = re.compile(
-    r"JIT mode|cannot open source file|could not open source file|unrecognized option|"
-    r"when compiling with NVRTC|invalid value for --gpu-architecture"
+_TAKES_A_VALUE = re.compile(
+    r"-Xptxas|-Xcompiler|--?(std|maxrregcount|ptxas-options|compiler-options)"
 )
+_DEBUG_OPTIONS = {"-G", "--device-debug"}  # they give line info, and clash with -lineinfo
+# What NVRTC says of host code and of standard headers.
+_BEYOND_NVRTC = re.compile(
+    r"JIT mode|cannot open source file|could not open source file|when compiling with NVRTC"
+)
+_PLACE_IN_A_SOURCE = re.compile(r"\(\d+\): .*error|:\d+:\d+: .*error|ptxas.*(error|fatal)")
 _LONGEST_LOG = 8000
 
 
@@ -48,7 +51,11 @@ def compiled(
         raise ExplorerError(f'compiler must be "nvrtc", "nvcc" or None, not {compiler!r}.')
     if clash := next(filter(_TARGET_OPTION.match, options), None):
         raise ExplorerError(f"The target is given by arch, so leave {clash} out of the options.")
-    options = (*([] if _DEBUG_OPTIONS & set(options) else ["-lineinfo"]), "-Xptxas=-v", *options)
+    options = (
+        *([] if _DEBUG_OPTIONS & set(options) else ["-lineinfo"]),
+        "-Xptxas=-v",
+        *_joined(options),
+    )
     try:
         if source.is_ptx:
             if instances or compiler:
@@ -67,8 +74,21 @@ def compiled(
     if not outcome.cubin:
         raise ExplorerError(f"{outcome.compiler} made no cubin. Leave out options such as -dlto.")
     return outcome.cubin, Compilation(
-        outcome.compiler, outcome.options, source.file_name, source.is_ptx, source.text, outcome.log
+        outcome.compiler,
+        outcome.options,
+        source.file_name,
+        source.is_ptx,
+        source.text,
+        outcome.log,
+        dict(zip(instances, outcome.instance_names, strict=False)),
     )
+
+
+def _joined(options: Sequence[str]) -> Iterator[str]:
+    """Each with its value in the same word, so that a value is never taken for an option."""
+    rest = iter(options)
+    for option in rest:
+        yield f"{option}={next(rest, '')}" if _TAKES_A_VALUE.fullmatch(option) else option
 
 
 def _second_try(
@@ -91,11 +111,18 @@ def _second_try(
             'own needs options=["-Ifolder"]. Host code needs nvcc, which is used where present. '
             f"{missing}"
         ) from None
-    return second if second.cubin is not None or beyond_nvrtc else first
+    names_a_fault = _PLACE_IN_A_SOURCE.search(second.log)
+    if second.cubin is not None or (names_a_fault and beyond_nvrtc):
+        return second
+    if names_a_fault and _PLACE_IN_A_SOURCE.search(first.log):
+        return first
+    return first._replace(log=f"{first.log}\n\n{second.compiler} failed too:\n{second.log}")
 
 
 def _failure(outcome: Outcome, source: SourceText, target: Target) -> str:
     log = outcome.log
     if len(log) > _LONGEST_LOG:
         log = f"{log[:_LONGEST_LOG]}\n… and {len(log) - _LONGEST_LOG:,} more characters"
+    if "invalid value for --gpu-architecture" in log:
+        log += f"\nThis NVRTC compiles for {nvrtc.supported_targets()}."
     return f"{outcome.compiler} cannot compile {source.label} for {target}:\n{log}"

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from explorer.errors import ExplorerError
 from explorer.model.provenance import Provenance
 from explorer.sources.handed import Handed, is_a
 
@@ -20,7 +21,13 @@ def from_object_code(object_code: Any) -> list[Handed]:
 
 def to_object_code(cubin: bytes, name: str, owner: Any) -> Any:
     """From bytes, since one made from a path reads it only on first use."""
-    from cuda.core import ObjectCode
-
     mapping = dict(getattr(owner, "symbol_mapping", {})) if is_object_code(owner) else {}
-    return ObjectCode.from_cubin(cubin, name=name, symbol_mapping=mapping)
+    try:
+        from cuda.core import ObjectCode
+
+        return ObjectCode.from_cubin(cubin, name=name, symbol_mapping=mapping)
+    except (ImportError, RuntimeError) as error:
+        raise ExplorerError(
+            f"cuda.core cannot be used: {error}\nIf torch pins cuda-bindings, install an older "
+            "cuda-core instead; older ones need a driver."
+        ) from error

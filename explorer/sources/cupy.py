@@ -30,7 +30,13 @@ def from_raw(raw: Any, target: Target | None) -> list[Handed]:
     cubin, compilation = compiled(
         source, target or _current_target(), options, instances, raw.backend
     )
-    return [Handed(label, cubin, Provenance(compilation))]
+    return [
+        Handed(
+            label,
+            cubin,
+            Provenance(compilation, kernel_name=compilation.instances.get(label, label)),
+        )
+    ]
 
 
 def to_function(cubin: bytes, name: str, dynamic_shared: int) -> Any:

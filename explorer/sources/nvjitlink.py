@@ -8,7 +8,6 @@ from explorer.sources.nvrtc import missing_library
 from explorer.sources.outcome import MissingCompilerError, Outcome, log_text
 from explorer.sources.text import SourceText
 
-_TAKE_A_VALUE = ("-Xptxas", "-maxrregcount")
 _SPELLINGS = {"-ptxas-options": "-Xptxas", "-generate-line-info": "-lineinfo", "-G": "-g"}
 
 
@@ -48,14 +47,12 @@ def compile_ptx(source: SourceText, target: Target, options: Sequence[str]) -> O
 
 
 def _respelled(options: Sequence[str]) -> list[str]:
-    """nvcc's spellings as nvJitLink's, which have one dash, and a value in the same word."""
-    words, result = iter(options), []
-    for word in words:
+    """nvcc's spellings as nvJitLink's, which have one dash and one value."""
+    result = []
+    for word in options:
         name, equals, value = word.partition("=")
         name = name[1:] if name.startswith("--") else name
         name = _SPELLINGS.get(name, name)
-        if name in _TAKE_A_VALUE and not equals:
-            equals, value = "=", next(words, "")
         result += [f"{name}{equals}{each}" for each in value.split(",")]
     return result
 

@@ -5,6 +5,7 @@ import contextlib
 import os
 import re
 from collections.abc import Sequence
+from importlib.metadata import PackageNotFoundError, distribution
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,11 @@ from explorer.sources.text import SourceText
 # With a driver present NVRTC would start CUDA in this process to reach its cache, and a hit has
 # no log.
 _FIRST_VERSION_WITH_A_CACHE = (12, 9)
-_HOST_OPTIMISATION = re.compile(r"-O\d")  # nvcc takes it for host code alone; NVRTC refuses it
+# nvcc's options that NVRTC refuses, and that concern only host code.
+_HOST_OPTION = re.compile(
+    r"-O\d|-g|(-Xcompiler|--compiler-options)=.*|--?expt-relaxed-constexpr|"
+    r"--?(expt-)?extended-lambda"
+)
 _FAULT_ON_FIRST_LINE = re.compile(r"^(.+)\(1\): error: unrecognized token", re.MULTILINE)
 
 
@@ -29,6 +34,12 @@ def version() -> tuple[int, int]:
     return major, minor
 
 
+def supported_targets() -> str:
+    from cuda.bindings import nvrtc
+
+    return ", ".join(f"sm_{sm}" for sm in nvrtc.nvrtcGetSupportedArchs()[1])
+
+
 def missing_library(name: str, wheel: str, error: Exception) -> str:
     return (
         f"{name} could not be loaded ({str(error).splitlines()[0][:200]}). Run `pip install "
@@ -36,10 +47,15 @@ def missing_library(name: str, wheel: str, error: Exception) -> str:
     )
 
 
-def header_folders() -> list[str]:
+def _header_folders(major: int) -> list[str]:
     from cuda.pathfinder import find_nvidia_header_directory
 
-    return list(dict.fromkeys(filter(None, map(find_nvidia_header_directory, ("cudart", "cccl")))))
+    folders = list(filter(None, map(find_nvidia_header_directory, ("cudart", "cccl"))))
+    if major == 12:  # a framework loaded its own NVRTC, which cannot read all of 13's headers
+        with contextlib.suppress(PackageNotFoundError):
+            wheel = distribution("nvidia-cuda-runtime-cu12")
+            folders.insert(0, str(wheel.locate_file("nvidia/cuda_runtime/include")))
+    return list(dict.fromkeys(folders))
 
 
 def compile_cuda(
@@ -50,15 +66,15 @@ def compile_cuda(
         f"-arch={target}",
         *(["--no-cache"] if release >= _FIRST_VERSION_WITH_A_CACHE else []),
         f"-I{source.folder}",
-        *(option for option in options if not _HOST_OPTIMISATION.fullmatch(option)),
-        *(f"-I{folder}" for folder in header_folders()),
+        *(option for option in options if not _HOST_OPTION.fullmatch(option)),
+        *(f"-I{folder}" for folder in _header_folders(release[0])),
     )
     headers: dict[Path, bytes] = {}
     while True:
-        cubin, log = _compile(source, options, instances, headers)
+        cubin, log, names = _compile(source, options, instances, headers)
         marked = {} if cubin is not None else _headers_with_a_bom(log)
         if marked.keys() <= headers.keys():
-            return Outcome("NVRTC {}.{}".format(*release), options, log, cubin)
+            return Outcome("NVRTC {}.{}".format(*release), options, log, cubin, names)
         headers |= marked
 
 
@@ -74,7 +90,7 @@ def _headers_with_a_bom(log: str) -> dict[Path, bytes]:
 
 def _compile(
     source: SourceText, options: Sequence[str], instances: Sequence[str], headers: dict[Path, bytes]
-) -> tuple[bytes | None, str]:
+) -> tuple[bytes | None, str, tuple[str, ...]]:
     from cuda.bindings import nvrtc
 
     # A header in memory is found by its spelling in the #include, which is some end of its path.
@@ -96,8 +112,10 @@ def _compile(
         (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [*map(os.fsencode, options)])
         log = log_text(_output(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog))
         if status:
-            return None, log or status.name
-        return _output(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN), log
+            return None, log or status.name, ()
+        names = (nvrtc.nvrtcGetLoweredName(program, each.encode())[1] for each in instances)
+        cubin = _output(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN)
+        return cubin, log, tuple(name.decode() for name in names)
     finally:
         nvrtc.nvrtcDestroyProgram(program)
 

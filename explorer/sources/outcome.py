@@ -13,6 +13,7 @@ class Outcome(NamedTuple):
     options: tuple[str, ...]
     log: str
     cubin: bytes | None  # None: it failed, and the log says why
+    instance_names: tuple[str, ...] = ()  # mangled, where the compiler tells them
 
 
 class MissingCompilerError(Exception):

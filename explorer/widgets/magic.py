@@ -60,12 +60,18 @@ def _parse(line: str) -> tuple[argparse.Namespace, list[str]]:
     parser.add_argument("--instantiate", action="append", default=[])
     parser.add_argument("--as", dest="variable")
     try:
-        words = [re.sub(r"^-arch(?==|$)", "--arch", word) for word in shlex.split(line)]
+        words = [
+            re.sub(r"^-arch(?==|$)", "--arch", word)
+            for word in shlex.split(re.sub(r"(^|\s)#.*", "", line))
+        ]
     except ValueError as error:
         parser.error(str(error))
-    if words and _TARGET.fullmatch(words[0]):
-        words.insert(0, "--arch")
     settings, options = parser.parse_known_args(words)
+    if {"-h", "--help"} & set(options):
+        raise ExplorerError(f"Write {_USAGE}")
+    for target in filter(_TARGET.fullmatch, options.copy()):
+        settings.arch = target
+        options.remove(target)
     if (name := settings.variable) and (keyword.iskeyword(name) or not name.isidentifier()):
         parser.error(f"{name!r} cannot be a variable's name")
     return settings, options

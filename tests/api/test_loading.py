@@ -1,3 +1,4 @@
+import pickle
 import sys
 
 import pandas as pd
@@ -21,6 +22,7 @@ def test_loading_from_memory(saxpy, kind):
         (b"\x50\xed\x55\xba\x01\x00\x10\x00", "fatbin header is cut short"),
         (b"!<arch>\n", "has no device code"),
         (b"!<thin>\n", "is a thin archive"),
+        (b"\x1f\x8b\x08\0", "is compressed.*Unpack it"),
         (b"PK\x03\x04", "zip directory cannot be read"),
         (b"//\n.version 8.0\n.target sm_80\n", "has PTX only.*ex.compile"),
         (b"__global__ void k() {}", "is CUDA source"),
@@ -124,3 +126,18 @@ def test_the_kernel_table(saxpy):
 def test_reprs(saxpy):
     assert repr(ex.sample("sgemm", "sm_86")) == "<Library sgemm: 2 kernels for sm_86>"
     assert repr(saxpy.patch(0, stall=3)) == "<Kernel saxpy sm_86, 24 instructions, 1 patched>"
+
+
+def test_a_kernel_can_go_to_another_process(sgemm):
+    patched = sgemm.patch(0, stall=9)
+    copy = pickle.loads(pickle.dumps(patched))
+    assert (copy, copy.original, copy.table().line.max()) == (
+        patched,
+        sgemm,
+        sgemm.table().line.max(),
+    )
+
+
+def test_a_suffix_that_is_not_there(saxpy):
+    with pytest.raises(ex.ExplorerError, match=r"nothing for sm_86a\. Choose from sm_86"):
+        ex.load(saxpy.cubin, arch="sm_86a")

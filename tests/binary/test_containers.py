@@ -185,3 +185,12 @@ def test_nvjpeg_agrees_with_cuobjdump_and_nvdisasm():
         assert opcode_differences(target, words) == []
     wrong = usages[0]._replace(figures=usages[0].figures | {"REG": "999"})
     assert len(resource_differences(library, [wrong])) == 1
+
+
+def test_cubins_end_to_end_and_a_compressed_library(built, saxpy, sgemm):
+    assert [len(kernel.cubin) for kernel in ex.load(saxpy.cubin + sgemm.cubin)][:2] == [
+        len(saxpy.cubin),
+        len(sgemm.cubin),
+    ]
+    library = ex.load(zstandard.compress((built / "libsame.so").read_bytes()))
+    assert (len(library), library.problems) == (2, ())

@@ -35,7 +35,7 @@ def test_list_is_the_library_table(run):
 
 
 def test_show_is_the_kernel_table(run, saxpy):
-    shown = json.loads(run("show", FOLDER, "saxpy", "--arch", "sm_86", "--json"))
+    shown = json.loads(run("show", FOLDER, "--arch", "sm_86", "saxpy", "--json"))
     assert [row["text"] for row in shown["listing"]] == saxpy.table().text.tolist()
     assert (shown["registers"], shown["listing"][0]["read_barrier"]) == (10, None)
     text = run("show", SAXPY)

@@ -139,7 +139,7 @@ def test_ptx(tmp_path):
         (STORE, "sm_80", ["-DVALUE=1", "-dlto"], "made no cubin"),
         (STORE, "sm_80", ["-arch=sm_90"], "given by arch"),
         (STORE, "sm_80", [3], "list of strings"),
-        (STORE, "sm_200", (), "cannot compile source.cu for sm_200"),
+        (STORE, "sm_200", (), "This NVRTC compiles for sm_75, "),
         (STORE, "hopper", (), "not a target"),
         ("missing.cu", "sm_80", (), "does not exist"),
         (" \n", "sm_80", (), "is empty"),
@@ -195,3 +195,25 @@ def test_a_compiler_that_never_returns_can_be_interrupted():
     with pytest.raises(KeyboardInterrupt):
         interruptibly(work)
     release.set()
+
+
+def test_an_options_value_is_not_taken_for_an_option():
+    def size(*options):
+        source = "__global__ void k(float *x) { x[threadIdx.x] *= 2 / x[3]; }"
+        return len(ex.compile(source, "sm_90", options).kernel().code)
+
+    for_host = ("-O0", "-g", "-Xcompiler", "-fPIC", "--expt-relaxed-constexpr", "-std", "c++20")
+    assert size("-Xptxas", "-O0") == size("-Xptxas=-O0") > size() == size(*for_host)
+
+
+def test_an_instance_is_found_by_the_spelling_that_made_it():
+    library = ex.compile(SCALE, "sm_80", instantiate=["ops::scale<half,2>", "ops::scale<int,2>"])
+    assert "<__half, 2>" in library.kernel("ops::scale<half,2>").demangled
+
+
+def test_an_nvcc_that_cannot_work_does_not_hide_the_error(with_nvcc, monkeypatch):
+    monkeypatch.setenv("PATH", "/nowhere")
+    with pytest.raises(
+        ex.ExplorerError, match=r'(?s)open source file "mine.h".*nvcc .* failed too'
+    ):
+        ex.compile('#include "mine.h"', "sm_86")

@@ -115,6 +115,7 @@ def test_cupy_is_compiled_again_with_its_own_options(saxpy, tmp_path):
     source = f"""#include <cupy/complex.cuh>
     float twice(float x) {{ return 2 * x; }}
     template <class T> __global__ void double_it(T *x) {{ *x = twice(*x) * x[1]; }}
+    __global__ void neighbour() {{}}
     {STORE}"""
     raw = cupy.RawKernel(source, "store", options=("-DVALUE=8",))
     assert stored_value(ex.load(raw, arch="sm_86").kernel()) == 8

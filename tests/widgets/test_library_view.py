@@ -30,7 +30,7 @@ def shell(tmp_path_factory):
     return shell
 
 
-@pytest.mark.parametrize("target", ["sm_86", "--arch sm_86", "-arch=sm_86"])
+@pytest.mark.parametrize("target", ["-DX sm_86", "--arch sm_86", "-arch=sm_86"])
 def test_the_magic(shell, target, capsys):
     line = f"{target} -DEXTRA --instantiate put<1> --instantiate 'put< 2>' --kernel put<2> --as b"
     kernel = shell.run_cell_magic("cubin", line, KERNEL).kernel
@@ -39,7 +39,7 @@ def test_the_magic(shell, target, capsys):
     assert 'source.cu(2): warning #177-D: variable "unused"' in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("line", ["--kernel", "--as 3x", "'open"])
+@pytest.mark.parametrize("line", ["--kernel", "--as 3x", "'open", "--help"])
 def test_a_wrong_magic_line_shows_the_usage(shell, line):
     with pytest.raises(ex.ExplorerError, match=r"Write %%cubin \[sm_90\]"):
         shell.run_cell_magic("cubin", line, KERNEL)

@@ -1,0 +1,148 @@
+"""Basic blocks and functions. A call is a step within its caller, with no edge to the callee."""
+
+import bisect
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from explorer.analysis.memo import per_kernel
+from explorer.model.image import BaseCode
+from explorer.sass.control import INSTRUCTION_BYTES
+
+_BRANCHES = {"BRA", "BRX", "BRXU", "JMP", "JMX", "JMXU"}
+_TRANSFERS = {*_BRANCHES, "CALL", "EXIT", "KILL", "RET"}
+# A guard, a second predicate, or a test of whether the warp has diverged.
+_CONDITION = re.compile(r"^@|[ !]U?P\d|\.(?:DIV|CONV)\b")
+_ROWS_THAT_SET_UP_A_CALL = 16
+
+
+@dataclass(slots=True)
+class Block:
+    first: int
+    last: int
+    successors: list[int] = field(default_factory=list)
+    predecessors: list[int] = field(default_factory=list)  # those that can be reached
+
+    @property
+    def rows(self) -> range:
+        return range(self.first, self.last + 1)
+
+
+class Function(NamedTuple):
+    name: str
+    blocks: list[int]  # in reverse postorder, so the entry comes first
+
+
+@dataclass(frozen=True)
+class Flow:
+    blocks: list[Block]
+    block_of: list[int]  # by row
+    functions: list[Function]  # the kernel's own code first
+    function_of: list[int | None]  # by block; None where nothing leads, as in the padding
+    calls: dict[int, int | None]  # by row: the function called, or None for one that is not here
+    blind_jumps: list[int]  # the rows of indirect branches whose targets the cubin does not list
+
+    @property
+    def order(self) -> list[int]:
+        """The blocks that can be reached, each before those that it leads to, loops apart."""
+        return [block for function in self.functions for block in function.blocks]
+
+    def function_at(self, row: int) -> Function | None:
+        number = self.function_of[self.block_of[row]]
+        return None if number is None else self.functions[number]
+
+
+@per_kernel
+def flow_of(kernel: BaseCode) -> Flow:
+    opcodes, jumps, count = kernel.opcodes, kernel.jumps, len(kernel)
+    names = {
+        helper.value // INSTRUCTION_BYTES: helper.name.rpartition("$")[2]
+        for helper in kernel.entry.helpers
+        if 0 < helper.value < kernel.entry.text.size
+    }
+    transfers = [row for row, opcode in enumerate(opcodes) if opcode in _TRANSFERS]
+    callees = {
+        row: jumps[row][0] if row in jumps else None
+        for row in transfers
+        if opcodes[row] == "CALL" and _is_a_call(kernel, row, names)
+    }
+    entries = sorted({0, *names, *filter(None, callees.values())})
+    targets = (target for each in jumps.values() for target in each)
+    starts = sorted({*entries, *targets, *(row + 1 for row in transfers)} - {count})
+    blocks = [
+        Block(first, end - 1) for first, end in zip(starts, [*starts[1:], count], strict=True)
+    ]
+    block_of = [number for number, block in enumerate(blocks) for _ in block.rows]
+
+    blind = [row for row in transfers if opcodes[row] in _BRANCHES and row not in jumps]
+    for block in blocks:
+        following = _following(kernel, block.last, block.last in callees)
+        # A call that never returns, such as to abort, may be the last row before a function.
+        rows = (row for row in following if row < count and row not in names)
+        block.successors = list(dict.fromkeys(block_of[row] for row in rows))
+    _connect_blind_jumps(kernel, blind, blocks, block_of, entries)
+
+    function_of: list[int | None] = [None] * len(blocks)
+    functions: list[Function] = []
+    for entry in entries:
+        order = _claim(blocks, block_of[entry], function_of, len(functions))
+        name = names.get(entry, f"the code at {entry * INSTRUCTION_BYTES:#06x}")
+        if order:
+            functions.append(Function(name if entry else kernel.name, order))
+    for number, block in enumerate(blocks):
+        for successor in block.successors if function_of[number] is not None else ():
+            blocks[successor].predecessors.append(number)
+    called = {blocks[each.blocks[0]].first: number for number, each in enumerate(functions)}
+    calls = {row: None if to is None else called.get(to) for row, to in callees.items()}
+    return Flow(blocks, block_of, functions, function_of, calls, blind)
+
+
+def _is_a_call(kernel: BaseCode, row: int, helpers: dict[int, str]) -> bool:
+    """ptxas also uses CALL as a long jump, and then sets up no return address."""
+    if row not in kernel.jumps or kernel.jumps[row][0] in helpers:
+        return True
+    returns_to = f", {(row + 1) * INSTRUCTION_BYTES:#x}"
+    before = kernel.texts[max(row - _ROWS_THAT_SET_UP_A_CALL, 0) : row]
+    return any(text.endswith(returns_to) and "MOV" in text for text in before)
+
+
+def _following(kernel: BaseCode, row: int, is_call: bool) -> tuple[int, ...]:
+    if is_call or kernel.opcodes[row] not in _TRANSFERS:
+        return (row + 1,)
+    onwards = (row + 1,) if _CONDITION.search(kernel.texts[row]) else ()
+    return (*onwards, *kernel.jumps.get(row, ()))
+
+
+def _connect_blind_jumps(
+    kernel: BaseCode, rows: list[int], blocks: list[Block], block_of: list[int], entries: list[int]
+) -> None:
+    """Such a jump is taken to reach whatever in its function nothing else does."""
+    if not rows:
+        return
+    led_to = {successor for block in blocks for successor in block.successors}
+    orphans: dict[int, list[int]] = {}
+    for number, block in enumerate(blocks):
+        if (
+            number not in led_to
+            and block.first not in entries
+            and kernel.opcodes[block.first] != "NOP"
+        ):
+            orphans.setdefault(bisect.bisect(entries, block.first), []).append(number)
+    for row in rows:
+        blocks[block_of[row]].successors += orphans.get(bisect.bisect(entries, row), [])
+
+
+def _claim(blocks: list[Block], entry: int, owners: list[int | None], owner: int) -> list[int]:
+    """The blocks that `entry` leads to and that have no owner yet, in reverse postorder."""
+    finished: list[int] = []
+    path: list[tuple[int, Iterable[int]]] = [(-1, iter([entry]))]
+    while path:
+        fresh = next((block for block in path[-1][1] if owners[block] is None), None)
+        if fresh is None:
+            finished.append(path.pop()[0])
+        else:
+            owners[fresh] = owner
+            # The furthest first, so that the result follows the listing wherever it can.
+            path.append((fresh, iter(sorted(blocks[fresh].successors, reverse=True))))
+    return finished[-2::-1]
