@@ -45,3 +45,7 @@ def listed(names: Iterable[str], most: int = 12, width: int = 160) -> str:
 
 def shortened(text: str, most: int = 80) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

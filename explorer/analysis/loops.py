@@ -1,5 +1,6 @@
 """Loops and their nesting, after Havlak ("Nesting of reducible and irreducible loops", 1997)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from explorer.analysis.flow import Flow, flow_of
@@ -72,11 +73,16 @@ def nest_of(kernel: BaseCode) -> Nest:
     unranked = Nest(loops, loop_of, None)
 
     def work(loop: Loop) -> tuple[bool, int]:
-        tensor = sum(UNIT_OF.get(kernel.opcodes[row]) == "tensor" for row in loop.own_rows)
-        size = len(loop.own_rows) + _TENSOR_WEIGHT * tensor
+        size = size_of(kernel, loop.own_rows)
         return flow.function_of[loop.header] == 0, size * unranked.weight(loop.first)
 
     return Nest(loops, loop_of, max(loops, key=work, default=None))
+
+
+def size_of(kernel: BaseCode, rows: Sequence[int]) -> int:
+    """In instructions, with a tensor one counted as the many cycles that it takes."""
+    tensor = sum(UNIT_OF.get(kernel.opcodes[row]) == "tensor" for row in rows)
+    return len(rows) + _TENSOR_WEIGHT * tensor
 
 
 def _loops_by_block(flow: Flow) -> dict[int, Loop]:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from explorer.arch.targets import (
     MAX_THREADS_PER_BLOCK,
@@ -11,16 +12,38 @@ from explorer.arch.targets import (
     SHARED_WITHOUT_OPT_IN,
     WARP_SIZE,
     Target,
+    shared_carve_outs,
     sm_limits,
 )
 from explorer.errors import ExplorerError, shortened
 from explorer.model.image import BaseCode
 from explorer.model.launch import Launch
 
+MOST_REGISTERS = 255
+
 _REGISTERS_PER_ALLOCATION = 256
-_MOST_REGISTERS_PER_THREAD = 256
 _DEEPEST_BLOCK = 64
 _USUAL_BLOCK = (256, 1, 1)
+
+
+class Demand(NamedTuple):
+    """What one block asks of an SM."""
+
+    target: Target
+    threads: int
+    registers: int
+    shared: int  # static and dynamic together
+    barriers: int
+    carveout: int | None = None  # the preferred percentage of shared memory; None is all of it
+    max_threads: int | None = None  # from its launch bounds
+
+
+class Step(NamedTuple):
+    """The least saving that gives more blocks. Where two resources limit, both must shrink."""
+
+    blocks_per_sm: int
+    fewer_registers: int
+    less_shared: int  # bytes
 
 
 @dataclass(frozen=True)
@@ -34,50 +57,67 @@ class Occupancy:
     limits: dict[str, int]  # the blocks that each resource would allow by itself
     needs_opt_in: bool  # to more than 48 KiB of shared memory
     reason: str | None  # why it cannot launch, if it cannot
+    _demand: Demand
+
+    @property
+    def next_step(self) -> Step | None:
+        """None where no saving of registers or shared memory gives another block."""
+        if not set(self.limiters) <= {"registers", "shared"}:
+            return None
+        demand, wanted = self._demand, self.blocks_per_sm + 1
+        warps = wanted * math.ceil(demand.threads / WARP_SIZE)
+        counts = range(min(demand.registers, MOST_REGISTERS), -1, -1)
+        registers = next(n for n in counts if n == 0 or warps_that_registers_allow(n) >= warps)
+        shared = demand.shared
+        if "shared" in self.limiters:
+            room = shared_carve_outs(demand.target)[-1] if wanted == 1 else _shared_room(demand)
+            unit = shared_unit(demand.target)
+            shared = room // wanted // unit * unit - reserved_shared(demand.target)
+        after = occupancy(demand._replace(registers=registers, shared=max(shared, 0)))
+        if after.blocks_per_sm < wanted:
+            return None
+        return Step(
+            after.blocks_per_sm, demand.registers - registers, demand.shared - max(shared, 0)
+        )
 
 
-def occupancy(
-    target: Target, *, threads: int, registers: int, shared: int, barriers: int
-) -> Occupancy:
-    """`shared` is static and dynamic together. The largest shared-memory carve-out is assumed."""
-    sm = sm_limits(target)
-    warps = math.ceil(threads / WARP_SIZE)
-    reserved = RESERVED_SHARED if target.sm >= 80 else 0
-    limits = {"warps": sm.warps // warps if threads <= MAX_THREADS_PER_BLOCK else 0}
-    if registers:
-        limits["registers"] = _warps_that_registers_allow(registers) // warps
-    if allocated := _rounded_up(shared + reserved, 128 if target.sm >= 80 else 256):
-        limits["shared"] = sm.shared_kib * 1024 // allocated
-    if sm.barriers and barriers:
-        limits["barriers"] = sm.barriers // barriers
+def occupancy(demand: Demand) -> Occupancy:
+    sm, warps = sm_limits(demand.target), math.ceil(demand.threads / WARP_SIZE)
+    limits = {"warps": sm.warps // warps if demand.threads <= MAX_THREADS_PER_BLOCK else 0}
+    if demand.registers:
+        limits["registers"] = warps_that_registers_allow(demand.registers) // warps
+    if allocated := _allocated_shared(demand):
+        limits["shared"] = _shared_room(demand) // allocated
+    if sm.barriers and demand.barriers:
+        limits["barriers"] = sm.barriers // demand.barriers
     limits["blocks"] = sm.blocks
 
     blocks = min(limits.values())
     limiters = tuple(name for name, limit in limits.items() if limit == blocks)
-    reasons = {
-        "warps": f"a block has at most {MAX_THREADS_PER_BLOCK} threads, not {threads}",
-        "registers": f"{registers} registers leave room for only {room} threads, not {threads}"
-        if (room := _warps_that_registers_allow(max(registers, 1)) * WARP_SIZE)
-        else f"a thread has at most 255 registers, not {registers}",
-        "shared": f"a block can have {sm.shared_kib * 1024 - reserved:,} bytes of shared memory, "
-        f"not {shared:,}",
-        "barriers": f"an SM has {sm.barriers} barriers, not {barriers}",
-    }
-    return Occupancy(
-        arch=str(target),
-        block=threads,
+    result = Occupancy(
+        arch=str(demand.target),
+        block=demand.threads,
         blocks_per_sm=blocks,
         warps_per_sm=blocks * warps,
         ratio=blocks * warps / sm.warps,
         limiters=limiters,
         limits=limits,
-        needs_opt_in=shared > SHARED_WITHOUT_OPT_IN,
-        reason=None if blocks else reasons[limiters[0]],
+        needs_opt_in=demand.shared > SHARED_WITHOUT_OPT_IN,
+        reason=None if blocks else _why_none(demand, limiters[0]),
+        _demand=demand,
     )
+    if demand.max_threads is not None and demand.threads > demand.max_threads:
+        allowed = f"its launch bounds allow {demand.max_threads} threads, not {demand.threads}"
+        return _refused(result, allowed)
+    return result
 
 
 def kernel_occupancy(
-    kernel: BaseCode, block: tuple[int, int, int], dynamic_shared: int, gpu: Target | None = None
+    kernel: BaseCode,
+    block: tuple[int, int, int],
+    dynamic_shared: int,
+    gpu: Target | None = None,
+    carveout: int | None = None,
 ) -> Occupancy:
     entry = kernel.entry
     if entry.registers is None:
@@ -85,30 +125,22 @@ def kernel_occupancy(
             f"The cubin does not record the registers of {shortened(kernel.name)}. "
             "Give them to ex.occupancy(arch, registers=..., block=...)."
         )
-    result = occupancy(
-        gpu or kernel.target,
-        threads=math.prod(block),
-        registers=entry.registers,
-        shared=entry.shared + dynamic_shared,
-        barriers=entry.barriers,
-    )
-    if entry.max_threads is not None and result.block > entry.max_threads:
-        reason = f"its launch bounds allow {entry.max_threads} threads, not {result.block}"
-    elif entry.required_block and result.block != math.prod(entry.required_block):
-        reason = f"it was compiled for blocks of exactly {entry.required_block}"
-    elif block[2] > _DEEPEST_BLOCK:
-        reason = f"a block's z size is at most {_DEEPEST_BLOCK}, not {block[2]}"
-    else:
-        return result
-    return replace(
-        result,
-        blocks_per_sm=0,
-        warps_per_sm=0,
-        ratio=0.0,
-        limiters=("launch_bounds",),
-        limits=result.limits | {"launch_bounds": 0},
-        reason=reason,
-    )
+    needs = (math.prod(block), entry.registers, entry.shared + dynamic_shared, entry.barriers)
+    result = occupancy(Demand(gpu or kernel.target, *needs, carveout, entry.max_threads))
+    if entry.required_block and result.block != math.prod(entry.required_block):
+        return _refused(result, f"it was compiled for blocks of exactly {entry.required_block}")
+    if block[2] > _DEEPEST_BLOCK:
+        return _refused(result, f"a block's z size is at most {_DEEPEST_BLOCK}, not {block[2]}")
+    return result
+
+
+def expected_occupancy(kernel: BaseCode, launch: Launch | None) -> Occupancy | None:
+    """Under the launch, or else with the `likely_block`. None where the target is not known."""
+    block = launch.block if launch else likely_block(kernel)
+    try:
+        return kernel_occupancy(kernel, block, kernel.dynamic_shared(launch))
+    except ExplorerError:
+        return None
 
 
 def launchable(kernel: BaseCode, launch: Launch, gpu: Target | None = None) -> Occupancy:
@@ -126,12 +158,63 @@ def likely_block(kernel: BaseCode) -> tuple[int, int, int]:
     return (kernel.entry.max_threads, 1, 1) if kernel.entry.max_threads else _USUAL_BLOCK
 
 
-def _warps_that_registers_allow(registers: int) -> int:
-    if registers > _MOST_REGISTERS_PER_THREAD:
+def warps_that_registers_allow(registers: int) -> int:
+    if registers > MOST_REGISTERS + 1:  # the header lets 256 pass
         return 0
     per_warp = _rounded_up(registers * WARP_SIZE, _REGISTERS_PER_ALLOCATION)
     # Each scheduler has its own quarter of the register file, and a warp cannot straddle two.
     return REGISTERS_PER_SM // SCHEDULERS_PER_SM // per_warp * SCHEDULERS_PER_SM
+
+
+def reserved_shared(target: Target) -> int:
+    return RESERVED_SHARED if target.sm >= 80 else 0
+
+
+def shared_unit(target: Target) -> int:
+    return 128 if target.sm >= 80 else 256
+
+
+def most_shared(target: Target) -> int:
+    """That one block can have, with the opt-in."""
+    return shared_carve_outs(target)[-1] - reserved_shared(target)
+
+
+def _allocated_shared(demand: Demand) -> int:
+    return _rounded_up(demand.shared + reserved_shared(demand.target), shared_unit(demand.target))
+
+
+def _shared_room(demand: Demand) -> int:
+    """A preference is rounded up to a size that exists, and that holds at least one block."""
+    sizes = shared_carve_outs(demand.target)
+    if demand.carveout is None:
+        return sizes[-1]
+    least = max(demand.carveout * sizes[-1] // 100, _allocated_shared(demand))
+    return next((size for size in sizes if size >= least), sizes[-1])
+
+
+def _why_none(demand: Demand, limiter: str) -> str:
+    target, threads, registers, shared, barriers, *_ = demand
+    if limiter == "warps":
+        return f"a block has at most {MAX_THREADS_PER_BLOCK} threads, not {threads}"
+    if limiter == "shared":
+        return f"a block can have {most_shared(target):,} bytes of shared memory, not {shared:,}"
+    if limiter == "barriers":
+        return f"an SM has {sm_limits(target).barriers} barriers, not {barriers}"
+    if room := warps_that_registers_allow(registers) * WARP_SIZE:
+        return f"{registers} registers leave room for only {room} threads, not {threads}"
+    return f"a thread has at most {MOST_REGISTERS} registers, not {registers}"
+
+
+def _refused(result: Occupancy, reason: str) -> Occupancy:
+    return replace(
+        result,
+        blocks_per_sm=0,
+        warps_per_sm=0,
+        ratio=0.0,
+        limiters=("launch_bounds",),
+        limits=result.limits | {"launch_bounds": 0},
+        reason=reason,
+    )
 
 
 def _rounded_up(value: int, step: int) -> int:

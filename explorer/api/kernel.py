@@ -1,17 +1,22 @@
 """One kernel, as users hold it."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from enum import Enum
 from typing import TYPE_CHECKING, Any
 
+from explorer.analysis.findings import findings_of
 from explorer.analysis.occupancy import kernel_occupancy
-from explorer.api.occupancy import Occupancy
+from explorer.api import reports
+from explorer.api.occupancy import Occupancy, checked_carveout
+from explorer.api.planning import Plan, plan
+from explorer.api.reports import Findings, Registers, Rows, Summary
+from explorer.arch.devices import Device
 from explorer.binary.files import write_atomically
 from explorer.errors import ExplorerError, shortened, whole_number
 from explorer.model.code import Code
 from explorer.model.editing import checked_fields, edited
-from explorer.model.launch import Extent, three_dimensions
+from explorer.model.launch import Extent, Launch, checked_launch, three_dimensions
 from explorer.model.provenance import Compilation
 from explorer.model.resources import Resources
 from explorer.present.words import kernel_line
@@ -93,6 +98,11 @@ class Kernel:
         return self._code.base.block
 
     @property
+    def cluster(self) -> tuple[int, int, int] | None:
+        """The blocks of a cluster, if it was compiled for one."""
+        return self._code.base.cluster
+
+    @property
     def dynamic_shared(self) -> int:
         """The bytes that Triton launches it with; 0 for a kernel from elsewhere."""
         return self._code.base.dynamic_shared()
@@ -109,11 +119,16 @@ class Kernel:
         return instruction_table(self._code)
 
     def occupancy(
-        self, block: Extent | None = None, dynamic_shared: int | None = None
+        self,
+        block: Extent | None = None,
+        dynamic_shared: int | None = None,
+        *,
+        carveout: int | None = None,
     ) -> Occupancy:
         """What cannot be launched gives 0 blocks and a `reason`.
 
-        What is left out is the kernel's own `block` or `dynamic_shared`.
+        What is left out is the kernel's own `block` or `dynamic_shared`. `carveout` is the
+        preferred percentage of the SM's shared memory; by default all of it.
         """
         block = self.block if block is None else block
         if block is None:
@@ -121,8 +136,54 @@ class Kernel:
         if dynamic_shared is None:
             dynamic_shared = self.dynamic_shared
         dynamic_shared = whole_number(dynamic_shared, "dynamic_shared")
-        result = kernel_occupancy(self._code.base, three_dimensions(block, "block"), dynamic_shared)
-        return Occupancy(**vars(result))
+        shape, carveout = three_dimensions(block, "block"), checked_carveout(carveout)
+        return Occupancy(
+            **vars(kernel_occupancy(self._code.base, shape, dynamic_shared, None, carveout))
+        )
+
+    def plan(
+        self,
+        size: Extent,
+        device: str | Device | None = None,
+        *,
+        per_thread: Extent = 1,
+        dynamic_shared: int | Callable[[int], int] | None = None,
+    ) -> Plan:
+        """Block sizes ranked for `size` elements, in up to three dimensions, on a GPU.
+
+        Each thread takes `per_thread` elements. `dynamic_shared` may be a function of the block's
+        threads. The kernel must work with any block that its launch bounds allow.
+        """
+        return plan(self._code.base, size, device, per_thread, dynamic_shared)
+
+    def summary(self, launch: Launch | None = None) -> Summary:
+        """All that follows, in short. `launch` gives the block, which is otherwise assumed."""
+        return Summary(self._analysable(), checked_launch(launch))
+
+    def findings(self, launch: Launch | None = None) -> Findings:
+        return Findings(findings_of(self._analysable(), checked_launch(launch)))
+
+    def registers(self, launch: Launch | None = None) -> Registers:
+        return Registers(self._analysable(), checked_launch(launch))
+
+    def operands(self) -> Rows:
+        """Each instruction's unit, latency class, reads, writes and reuse slots."""
+        return reports.operands(self._analysable())
+
+    def basic_blocks(self) -> Rows:
+        return reports.basic_blocks(self._analysable())
+
+    def loops(self) -> Rows:
+        """With each one's critical path and loop-carried chain."""
+        return reports.loops(self._analysable())
+
+    def dependencies(self) -> Rows:
+        """An edge a row: RAW, WAR, WAW, memory order, and scoreboards from setter to waiter."""
+        return reports.dependencies(self._analysable())
+
+    def _analysable(self) -> Code:
+        self._code.base.require_decodable()
+        return self._code
 
     def patch(
         self,

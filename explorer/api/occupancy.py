@@ -1,13 +1,13 @@
 """Occupancy as users see it."""
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from explorer.analysis import occupancy as analysis
 from explorer.arch.targets import Target
 from explorer.errors import whole_number
 from explorer.model.launch import Extent, three_dimensions
-from explorer.present.words import occupancy_sentence
+from explorer.present.words import occupancy_sentence, step_sentence
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -17,7 +17,7 @@ class Occupancy(analysis.Occupancy):
     """How many blocks one SM holds at once, and what stops it from holding more."""
 
     def __repr__(self) -> str:
-        return occupancy_sentence(self)
+        return "; ".join(filter(None, (occupancy_sentence(self), step_sentence(self))))
 
     def table(self) -> "pd.DataFrame":
         """A row a resource, with the blocks that it would allow by itself."""
@@ -25,6 +25,12 @@ class Occupancy(analysis.Occupancy):
 
         rows = [(name, blocks, name in self.limiters) for name, blocks in self.limits.items()]
         return pd.DataFrame(rows, columns=["resource", "blocks_per_sm", "limiter"])
+
+    def plot(self) -> Any:
+        """A plotly figure that sweeps the block, the registers and the shared memory."""
+        from explorer.present.plots import occupancy_figure
+
+        return occupancy_figure(self)
 
 
 def occupancy(
@@ -35,13 +41,19 @@ def occupancy(
     shared: int = 0,
     dynamic_shared: int = 0,
     barriers: int = 1,
+    carveout: int | None = None,
 ) -> Occupancy:
-    """The occupancy of a kernel that need not exist."""
-    result = analysis.occupancy(
+    """The occupancy of a kernel that need not exist. `ex.explore` gives it sliders."""
+    demand = analysis.Demand(
         Target.parse(arch),
         threads=math.prod(three_dimensions(block, "block")),
         registers=whole_number(registers, "registers"),
         shared=whole_number(shared, "shared") + whole_number(dynamic_shared, "dynamic_shared"),
         barriers=whole_number(barriers, "barriers"),
+        carveout=checked_carveout(carveout),
     )
-    return Occupancy(**vars(result))
+    return Occupancy(**vars(analysis.occupancy(demand)))
+
+
+def checked_carveout(carveout: object) -> int | None:
+    return None if carveout is None else whole_number(carveout, "carveout, a percentage,", most=100)

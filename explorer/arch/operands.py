@@ -1,6 +1,6 @@
 """What each opcode does with the operands that nvdisasm prints.
 
-All of it was found by comparing with `nvdisasm -plr`, as the tests still do. A "value" is an operand
+It was found by comparing with `nvdisasm -plr`, as the tests still do. A "value" is an operand
 that is not a predicate. An opcode that is not in `ROLES` is not understood.
 """
 
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 
 class Role(NamedTuple):
-    # The results, which come first: v is a value, and p a predicate if one stands there.
+    # The results, which come first, each if one stands there: v is a value, and p a predicate.
     results: str
     # The reuse slots of the values that it reads; "-" is none.
     slots: str = ""
@@ -29,6 +29,7 @@ _OPCODES_BY_ROLE = {
     Role("p", "ab"): "FCHK",
     Role("v", "-a"): "P2R",
     Role("v", "a"): "R2P",
+    Role("pv", "a"): "R2UR",
     Role("vpp"): """
         UBMSK UBREV UCLEA UF2F UF2FP UF2I UF2IP UFADD UFFMA UFHADD UFHFMA UFLO UFMNMX UFMUL UFRND
         UFSEL UFSET UI2F UI2FP UI2I UI2IP UIABS UIADD3 UIMAD ULEA UMOV UPOPC UPRMT USEL USGXT USHF
@@ -37,18 +38,18 @@ _OPCODES_BY_ROLE = {
     Role("pp"): "UFSETP UISETP UPLOP3",
     Role("vp"): "B2R VOTE VOTEU",
     Role("pv"): """
-        ATOM ATOMG ATOMS BMOV CREDUX CS2R CS2UR ELECT LD LDC LDCU LDG LDGMC LDL LDS LDSM LDTM LEPC
-        MATCH MOV64IUR MOVM QSPC R2UR REDUX S2R S2UR SHFL SUATOM SULD SYNCS ULDC ULEPC ULOP3 UP2UR
+        ATOM ATOMG ATOMS BMOV CREDUX CS2R CS2UR ELECT LD LDC LDCU LDGMC LDL LDS LDSM LDTM LEPC
+        MATCH MOV64IUR MOVM QSPC REDUX RPCMOV S2R S2UR SHFL SUATOM SULD SYNCS ULDC ULEPC ULOP3 UP2UR
         UR2UP UTCATOMSWS""",
     Role("v"): "BGMMA HGMMA IGMMA QGMMA",
-    Role("pvv"): "TEX TLD TLD4 TMML TXD TXQ",
-    Role("p"): "LDGSTS USETMAXREG",
+    Role("pvv"): "LDG TEX TLD TLD4 TMML TXD TXQ",
+    Role("p"): "USETMAXREG",
     Role(""): """
         ACQBULK ACQSHMINIT ARRIVES BAR BPT BRA BREAK BRX BRXU BSSY BSYNC CALL CCTL CGAERRBAR DEPBAR
-        ENDCOLLECTIVE ERRBAR EXIT FENCE JMP JMX JMXU KILL LDGDEPBAR MEMBAR NANOSLEEP NOP PMTRIG
-        PREEXIT RED REDAS REDG RET ST STAS STG STL STS STSM STTM SURED SUST UBLKCP UBLKPF UBLKRED
-        UCGABAR_ARV UCGABAR_WAIT UGETNEXTWORKID USETSHMSZ UTCBAR UTCCP UTCHMMA UTCIMMA UTCOMMA
-        UTCQMMA UTCSHIFT UTMACCTL UTMACMDFLUSH UTMALDG UTMAPF UTMAREDG UTMASTG UVIRTCOUNT WARPGROUP
-        WARPSYNC YIELD""",
+        ENDCOLLECTIVE ERRBAR EXIT FENCE JMP JMX JMXU KILL LDGDEPBAR LDGSTS MEMBAR NANOSLEEP NOP
+        PMTRIG PREEXIT RED REDAS REDG RET ST STAS STG STL STS STSM STTM SURED SUST UBLKCP UBLKPF
+        UBLKRED UCGABAR_ARV UCGABAR_WAIT UGETNEXTWORKID USETSHMSZ UTCBAR UTCCP UTCHMMA UTCIMMA
+        UTCOMMA UTCQMMA UTCSHIFT UTMACCTL UTMACMDFLUSH UTMALDG UTMAPF UTMAREDG UTMASTG
+        UVIRTCOUNT WARPGROUP WARPSYNC YIELD""",
 }
 ROLES = {opcode: role for role, names in _OPCODES_BY_ROLE.items() for opcode in names.split()}

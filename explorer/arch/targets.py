@@ -70,6 +70,13 @@ SM_LIMITS = {
 }
 
 
+def shared_carve_outs(target: Target) -> list[int]:
+    """The bytes of an SM's L1 cache that can be set aside as shared memory (cuda_occupancy.h)."""
+    most = sm_limits(target).shared_kib
+    sizes = (32,) if target.sm == 75 else (0, 8, 16, 32, 64, 100, 132, 164, 196)
+    return [kib * 1024 for kib in (*(size for size in sizes if size < most), most)]
+
+
 def sm_limits(target: Target) -> SmLimits:
     if target.sm not in SM_LIMITS:
         known = ", ".join(f"sm_{sm}" for sm in SM_LIMITS)

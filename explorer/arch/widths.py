@@ -1,6 +1,6 @@
 """How many registers an operand stands for. nvdisasm prints only the first.
 
-Fragment sizes follow from the shapes in the PTX manual. All of it is checked against `nvdisasm -plr`.
+Fragment sizes follow from the shapes of the matrices. All is checked against `nvdisasm -plr`.
 """
 
 import re
@@ -18,6 +18,9 @@ _MMA_SHAPE = re.compile(r"\.(16|8)x?(8)x?(\d+)")
 _ELEMENT_BITS = {"TF32": 32, "S4": 4, "U4": 4}
 _ELEMENT_BITS_BY_LETTER = {"H": 16, "I": 8, "Q": 8, "O": 4, "B": 1, "D": 64}
 _BITS_IN_A_WARP_REGISTER = 32 * 32
+# The words of a bulk copy's first address, before a coordinate for each dimension of a tensor.
+_BULK_HEADERS = {"UTMALDG": 2, "UTMASTG": 1, "UTMAREDG": 1, "UTMAPF": 0, "UTMACCTL": 2}
+_BULK_HEADERS |= {"UBLKCP": 2, "UBLKRED": 2, "UBLKPF": 2}
 
 
 def _size(mnemonic: str) -> int:
@@ -30,6 +33,11 @@ def _all_by_size(mnemonic: str, _: Sequence[str]) -> Widths:
 
 def _memory(mnemonic: str, operands: Sequence[str]) -> Widths:
     return (min(_size(mnemonic), 4),) * 5  # 256 bits are printed as two operands
+
+
+def _compare_and_store(mnemonic: str, operands: Sequence[str]) -> Widths:
+    """Its result is a flag: a register, or from sm_100 a predicate."""
+    return (1,) * (1 + operands[0].startswith("R")) + (_size(mnemonic),) * 2
 
 
 def _matrices(mnemonic: str, _: Sequence[str]) -> Widths:
@@ -86,10 +94,12 @@ _RULES: dict[str, _Rule] = {
     r"U?(F2F|F2I|I2F)\b": _conversion,
     r"F(FMA|ADD|MUL)2\b": _packed_floats,
     r"U?(IADD3?|MOV|SEL|ISETP|IMNMX|FRND|LDC|LDCU|R2UR)\b": _all_by_size,
+    r"SYNCS\.(ARRIVE|CCTL|LD)": (2,),
+    r"SYNCS\.EXCH": (2, 1, 2),
     r"MATCH\b.*U64": (1, 2),
     r"(LD|ST)SM\b": _matrices,
     r"(LD|ST)TM\b": _tensor_memory,
-    r"ATOMS\.CAST\b": lambda mnemonic, _: (1, 1, _size(mnemonic), _size(mnemonic)),
+    r"ATOMS\.CAST\b": _compare_and_store,
     r"(LD|ST|ATOM|RED)[GLS]?\b|STAS|REDAS|LDGMC": _memory,
     r"[HIQOBD]MMA\b": _mma,
     r"[HIQB]GMMA\b": _warpgroup_mma,
@@ -103,20 +113,19 @@ def value_widths(mnemonic: str, operands: Sequence[str]) -> Widths:
     return ()
 
 
-def address_width(
-    mnemonic: str,
-    operands: Sequence[str],
-    position: int,
-    brackets: re.Match[str],
-    file: str,
-    suffix: str,
-) -> int:
-    """Of a register within brackets. `suffix` is the text that follows it."""
-    name = brackets[1]
+def address_width(mnemonic: str, before: Sequence[str], name: str, suffix: str) -> int:
+    """Of a register in `name[...]`, which `suffix` follows. `before` are the earlier operands."""
+    opcode, *modifiers = mnemonic.split(".")
+    is_first = not any("[" in operand for operand in before)
     if suffix.startswith(".64") or name in ("desc", "cx"):
         return 2
-    if name == "gdesc":
-        return 4
-    if mnemonic.startswith("LDGSTS") and "[" not in "".join(operands[:position]):
-        return 1  # its shared address
-    return 2 if ".E" in mnemonic and not suffix.startswith(".U32") else 1
+    if name == "gdesc":  # a pair describes a matrix, and wgmma names two at once
+        return 2 if opcode.startswith("UTC") else 4
+    if name == "tmem":  # after the instruction's descriptor come the scales of both matrices
+        return 2 if before and before[-1].startswith("idesc") else 1
+    if opcode in _BULK_HEADERS:
+        rank = next((int(each[0]) for each in modifiers if re.fullmatch(r"\dD", each)), 0)
+        return _BULK_HEADERS[opcode] + rank if is_first else 2
+    if opcode == "LDGSTS" and is_first:  # its shared address
+        return 1
+    return 2 if "E" in modifiers and not suffix.startswith(".U32") else 1

@@ -35,6 +35,7 @@ class Entry:
     local: int
     constant: dict[int, int]  # the bytes of each bank that is its own
     stack: int | None
+    frame: int | None  # its own part of the stack
     barriers: int
     spill_offsets: tuple[int, ...] | None
     params: tuple[Param, ...]
@@ -42,6 +43,7 @@ class Entry:
     param_base: int | None  # where constant bank 0 holds the arguments
     max_threads: int | None
     required_block: tuple[int, ...] | None
+    cluster: tuple[int, ...] | None
     jump_tables: dict[int, tuple[int, ...]]  # an indirect branch's offset to its targets
     relocated: dict[int, str]  # an instruction's offset to the symbol that the linker fills in
 
@@ -111,6 +113,7 @@ class Cubin:
             local=self._size(f".nv.local.{symbol.name}"),
             constant=self._constant_banks.get(symbol.name, {}),
             stack=self._stack(symbol),
+            frame=self._frame_sizes.get(symbol.number),
             barriers=own.number(Attribute.BARRIERS) or text.flags >> 20 & 0x1F,
             spill_offsets=_spill_offsets(own),
             params=_params(own),
@@ -118,6 +121,7 @@ class Cubin:
             param_base=bank[0][0] if bank else None,
             max_threads=bounds[0][0] * bounds[0][1] * bounds[0][2] if bounds else None,
             required_block=required[0] if required else None,
+            cluster=next(iter(own.rows(Attribute.CLUSTER, "III")), None),
             jump_tables=_jump_tables(own),
             relocated={each.offset: each.symbol.name for each in self.elf.relocations(text)},
         )

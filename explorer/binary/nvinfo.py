@@ -21,6 +21,7 @@ class Attribute(IntEnum):
     REGISTERS = 0x2F
     JUMP_TABLES = 0x34
     TOOLKIT_VERSION = 0x37
+    CLUSTER = 0x3D
     LARGE_PARAM = 0x45
     BARRIERS = 0x4C
     ANNOTATIONS = 0x55

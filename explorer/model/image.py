@@ -145,6 +145,11 @@ class BaseCode:
             return x, y, z
         return self.image.provenance.block
 
+    @property
+    def cluster(self) -> tuple[int, int, int] | None:
+        x, y, z = self.entry.cluster or (0, 0, 0)
+        return (x, y, z) if x * y * z else None
+
     def dynamic_shared(self, launch: Launch | None = None) -> int:
         """What `launch` gives it, or else what its framework would."""
         return (launch and launch.dynamic_shared) or self.image.provenance.dynamic_shared
@@ -173,7 +178,7 @@ class BaseCode:
             else f"Only its resources are read here. {nvdisasm.advice(self.target)}"
         )
         raise ExplorerError(
-            f"{shortened(self.name)} is for {self.target}, and the widget, patches and timing "
+            f"{shortened(self.name)} is for {self.target}, and the widget, analyses and patches "
             f"need sm_70 or later. {way_out}"
         )
 

@@ -14,7 +14,7 @@ from explorer.errors import ExplorerError, whole_number
 Extent: TypeAlias = int | Sequence[int]
 
 # CUDA's limits along x, y and z. Blocks are judged by occupancy, which gives the reason.
-_LARGEST_GRID = (2**31 - 1, 65535, 65535)
+LARGEST_GRID = (2**31 - 1, 65535, 65535)
 
 
 @dataclass(frozen=True, init=False, repr=False)
@@ -77,7 +77,7 @@ class Launch:
         object.__setattr__(self, "block", three_dimensions(block, "block"))
         object.__setattr__(self, "args", tuple(args))
         object.__setattr__(self, "dynamic_shared", whole_number(dynamic_shared, "dynamic_shared"))
-        for axis, size, most in zip("xyz", self.grid, _LARGEST_GRID, strict=True):
+        for axis, size, most in zip("xyz", self.grid, LARGEST_GRID, strict=True):
             whole_number(size, f"The grid's {axis} size", least=1, most=most)
 
     def __repr__(self) -> str:
@@ -95,6 +95,12 @@ class Launch:
     @property
     def warps_per_block(self) -> int:
         return math.ceil(math.prod(self.block) / WARP_SIZE)
+
+
+def checked_launch(launch: object) -> Launch | None:
+    if not isinstance(launch, Launch | None):
+        raise ExplorerError(f"launch must be an ex.Launch(grid, block, args), not {launch!r}.")
+    return launch
 
 
 def three_dimensions(extent: Extent, what: str) -> tuple[int, int, int]:

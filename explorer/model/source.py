@@ -30,6 +30,10 @@ class Place(NamedTuple):
 class SourceMap:
     places: tuple[Place, ...]
     place_of_row: NDArray[np.int32]  # an index into `places`, or -1
+    files: dict[str, list[str]]  # the lines of those that could be read
+
+    def place(self, row: int) -> Place | None:
+        return self.places[at] if (at := self.place_of_row[row]) >= 0 else None
 
 
 def source_map(
@@ -52,7 +56,8 @@ def source_map(
     }
     places = tuple(_place(file, line, files[file]) for file, line in numbers)
     in_force = np.searchsorted([row.offset for row in rows], offsets, side="right")
-    return SourceMap(places, np.array([-1, *choices], np.int32)[in_force])
+    texts = {file.path: lines for file, lines in files.items() if not isinstance(lines, str)}
+    return SourceMap(places, np.array([-1, *choices], np.int32)[in_force], texts)
 
 
 def _place(file: SourceFile, line: int, lines: list[str] | str) -> Place:

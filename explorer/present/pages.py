@@ -6,16 +6,18 @@ from typing import Any
 import jinja2
 import numpy as np
 
+from explorer.analysis.findings.finding import Finding
 from explorer.analysis.loops import nest_of
 from explorer.diff.align import GAP, Lines
-from explorer.errors import shortened
+from explorer.errors import counted, shortened
 from explorer.model.catalog import Catalog
 from explorer.model.code import Code
 from explorer.model.image import BaseCode
 from explorer.model.launch import Launch
 from explorer.present import style
 from explorer.present.rows import kernel_record
-from explorer.present.words import counted, header, library_line
+from explorer.present.story import Story
+from explorer.present.words import header, library_line
 from explorer.sass.control import INSTRUCTION_BYTES, Control
 
 _PREVIEW_LINES = 28
@@ -61,6 +63,14 @@ def kernel_card(code: Code) -> str:
     )
 
 
+def findings_card(findings: Sequence[Finding]) -> str:
+    return _templates.get_template("findings.html").render(findings=findings)
+
+
+def summary_card(story: Story) -> str:
+    return _templates.get_template("summary.html").render(story=story)
+
+
 def preview(codes: Sequence[Code], lines: Lines, launch: Launch | None) -> str:
     """The start of a listing, and then its first patch or else its hottest loop."""
     hottest = nest_of(codes[0].base).hottest
@@ -89,7 +99,7 @@ def _rows(code: Code, rows: list[int]) -> list[dict[str, Any] | None]:
             "control": Control.unpack(int(controls[row])),
             "patched": controls[row] != code.base.controls[row],
             "segments": style.segments(texts[row]),
-            "place": source.places[at] if (at := source.place_of_row[row]) >= 0 else None,
+            "place": source.place(row),
         }
         for row in rows
     ]

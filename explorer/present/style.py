@@ -18,6 +18,14 @@ TOKEN_COLOURS = {
     "modifier": "#7d8794",
 }
 PATCH_COLOUR = "#e8590c"
+ACCENT_COLOUR = "#2b6fdb"
+GRID_COLOUR = "rgba(125,135,148,0.25)"
+PLOT_LAYOUT = {
+    "template": "none",
+    "paper_bgcolor": "rgba(0,0,0,0)",  # so that the notebook's theme shows through
+    "plot_bgcolor": "rgba(0,0,0,0)",
+    "font_color": "#7d8794",
+}
 _UNITS_BY_COLOUR = {
     "#8a55d9": ("tensor", "tensor_memory"),
     "#2b7fe0": ("fp16", "fp32", "fp64", "sfu"),

@@ -1,16 +1,21 @@
 """Kernels and libraries as DataFrames."""
 
+import functools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from explorer.analysis.liveness import liveness_of
+from explorer.arch.latencies import latency_class
 from explorer.arch.opcodes import UNIT_OF
+from explorer.arch.registers import NAMES
 from explorer.model.code import Code
 from explorer.model.image import BaseCode
 from explorer.present.rows import KERNEL_COLUMNS, kernel_row
-from explorer.sass.control import NO_BARRIER, Packed, column
+from explorer.sass.control import NO_BARRIER, REUSE_SLOTS, Packed, column
+from explorer.sass.effects import listed_writes
 
 
 def instruction_table(code: Code) -> pd.DataFrame:
@@ -31,8 +36,46 @@ def instruction_table(code: Code) -> pd.DataFrame:
             "read_barrier": _barriers(controls, "read_barrier"),
             "wait_mask": column(controls, "wait_mask"),
             "reuse": column(controls, "reuse"),
+            **_register_columns(base),
             "file": pd.array(files, "string"),
             "line": pd.array(lines, "Int64"),
+        }
+    )
+
+
+def _register_columns(kernel: BaseCode) -> dict[str, Any]:
+    if not kernel.decodable:
+        return dict.fromkeys(("reads", "writes", "live_registers"), pd.NA)
+    liveness = liveness_of(kernel)
+    names = functools.cache(lambda registers: tuple(NAMES[each] for each in registers))
+    return {
+        "reads": [names(each.reads) for each in liveness.effects],
+        "writes": list(map(names, map(listed_writes, liveness.effects, kernel.texts))),
+        "live_registers": liveness.pressure,
+    }
+
+
+def operand_table(kernel: BaseCode) -> pd.DataFrame:
+    effects, barriers = kernel.effects, column(kernel.controls, "write_barrier") != NO_BARRIER
+    classes = [
+        latency_class(opcode, kernel.target, bool(each.writes), barrier) if each.known else None
+        for opcode, each, barrier in zip(kernel.opcodes, effects, barriers.tolist(), strict=True)
+    ]
+    registers = _register_columns(kernel)
+    slots = [{slot: NAMES[first] for slot, first, _ in each.slots} for each in effects]
+    return pd.DataFrame(
+        {
+            "offset": kernel.offsets,
+            "text": kernel.texts,
+            "unit": pd.array([UNIT_OF.get(opcode) for opcode in kernel.opcodes], "string"),
+            "latency": pd.array(classes, "string"),
+            "reads": registers["reads"],
+            "writes": registers["writes"],
+            **{
+                f"slot_{letter}": pd.array([each.get(slot) for each in slots], "string")
+                for slot, letter in enumerate(REUSE_SLOTS)
+            },
+            "known": [each.known for each in effects],
         }
     )
 

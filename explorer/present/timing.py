@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from explorer.present.style import ACCENT_COLOUR, GRID_COLOUR, PLOT_LAYOUT
+
 
 class TimingRow(NamedTuple):
     name: str
@@ -60,20 +62,19 @@ def as_figure(rows: Sequence[TimingRow]) -> Any:
         text=["  ".join(line[1:3]) for line in cells(rows)],
         orientation="h",
         hoverinfo="y+text",
-        marker={"color": "#2b6fdb", "pattern_shape": "/" if rows[0].source == "estimated" else ""},
+        marker={
+            "color": ACCENT_COLOUR,
+            "pattern_shape": "/" if rows[0].source == "estimated" else "",
+        },
         textposition="outside",
         cliponaxis=False,
     )
-    clear = "rgba(0,0,0,0)"  # so that the notebook's theme shows through
     layout = {
-        "template": "none",
+        **PLOT_LAYOUT,
         "title": {"text": escape(title(rows)), "font_size": 14},
         "height": 130 + 36 * len(rows),
         "margin": {"t": 40, "b": 50, "r": 220},
-        "paper_bgcolor": clear,
-        "plot_bgcolor": clear,
-        "font_color": "#7d8794",
-        "xaxis": {"title": f"µs, {rows[0].source}", "gridcolor": "rgba(125,135,148,0.25)"},
+        "xaxis": {"title": f"µs, {rows[0].source}", "gridcolor": GRID_COLOUR},
         "yaxis": {"autorange": "reversed", "automargin": True, "type": "category"},
     }
     return go.Figure(bars, layout)

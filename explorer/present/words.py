@@ -2,14 +2,14 @@
 
 from typing import NamedTuple
 
-from explorer.analysis.occupancy import Occupancy, kernel_occupancy, likely_block
-from explorer.errors import ExplorerError, shortened
+from explorer.analysis.occupancy import Occupancy, expected_occupancy
+from explorer.errors import counted, shortened
 from explorer.model.catalog import Catalog
 from explorer.model.code import Code
 from explorer.model.image import BaseCode
 from explorer.model.launch import Launch
 
-_LIMITER_NAMES = {"shared": "shared memory", "warps": "warp slots", "blocks": "block slots"}
+LIMITER_NAMES = {"shared": "shared memory", "warps": "warp slots", "blocks": "block slots"}
 
 
 class Fact(NamedTuple):
@@ -25,10 +25,6 @@ class Header(NamedTuple):
     facts: list[Fact]
     occupancy: Fact
     occupancy_ratio: float | None
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def library_line(catalog: Catalog) -> str:
@@ -51,6 +47,18 @@ def occupancy_sentence(result: Occupancy) -> str:
     return f"{counted(result.blocks_per_sm, 'block')} per SM, {result.ratio:.0%}, {_limit(result)}"
 
 
+def step_sentence(result: Occupancy) -> str | None:
+    if (step := result.next_step) is None:
+        return None
+    savings = []
+    if step.fewer_registers:
+        savings.append(counted(step.fewer_registers, "fewer register"))
+    if step.less_shared:
+        savings.append(f"{step.less_shared:,} B less shared memory")
+    verb = "give" if len(savings) > 1 or step.fewer_registers > 1 else "gives"
+    return f"{' and '.join(savings)} {verb} {counted(step.blocks_per_sm, 'block')}"
+
+
 def header(kernel: BaseCode, launch: Launch | None) -> Header:
     resources = kernel.resources
     dynamic = f"+ {size:,} B dynamic" if (size := kernel.dynamic_shared(launch)) else ""
@@ -69,10 +77,8 @@ def header(kernel: BaseCode, launch: Launch | None) -> Header:
 
 
 def _occupancy_fact(kernel: BaseCode, launch: Launch | None) -> tuple[Fact, float | None]:
-    block = launch.block if launch else likely_block(kernel)
-    try:
-        result = kernel_occupancy(kernel, block, kernel.dynamic_shared(launch))
-    except ExplorerError:
+    result = expected_occupancy(kernel, launch)
+    if result is None:
         return Fact("occupancy", "unknown", f"on {kernel.target}"), None
     threads = f"{result.block} threads{'' if launch or kernel.block else ' (assumed)'}"
     if result.reason:
@@ -82,7 +88,7 @@ def _occupancy_fact(kernel: BaseCode, launch: Launch | None) -> tuple[Fact, floa
 
 
 def _limit(result: Occupancy) -> str:
-    names = " and ".join(_LIMITER_NAMES.get(name, name) for name in result.limiters)
+    names = " and ".join(LIMITER_NAMES.get(name, name) for name in result.limiters)
     opt_in = "; needs the opt-in to over 48 KiB of shared memory" if result.needs_opt_in else ""
     return f"limited by {names}{opt_in}"
 

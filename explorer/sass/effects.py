@@ -19,6 +19,7 @@ _REGISTER = re.compile(r"(?<![\w.])(U?[RP])(\d+|Z|T)\b")
 _NUMBER = re.compile(r"\b0x[0-9a-f]+")
 _PREDICATE = re.compile(r"!?U?P[\dT]")
 _BRACKETS = re.compile(r"(\w*)\[([^\]]*)\]")
+_LOAD_WITH_A_PREDICATE = re.compile(r"\bLDG(?:STS)?\..*\], !?P(\d)$")
 # These choose their registers with a constant.
 _MASKED = ("P2R", "R2P", "UP2UR", "UR2UP")
 _TEXTURES = ("TEX", "TLD", "TLD4", "TMML", "TXD", "TXQ")
@@ -137,7 +138,8 @@ def _plan(text: str, target: Target) -> _Plan:
         return _Plan(opcode, tuple(uses), sign, None, known=False)
 
     results = _result_count(role.results, operands)
-    widths, slots = iter(value_widths(mnemonic, operands)), iter(role.slots)
+    widths = iter(value_widths(mnemonic, operands))
+    slots = iter("b" if "UNPACK_B" in modifiers else role.slots)
     for position, operand in enumerate(operands):
         is_value, written = not _PREDICATE.fullmatch(operand), position < results
         width = next(widths, 1) if is_value else 1
@@ -147,18 +149,30 @@ def _plan(text: str, target: Target) -> _Plan:
             around = (b for b in _BRACKETS.finditer(operand) if b.start() < found.start() < b.end())
             if brackets := next(around, None):
                 suffix = operand[found.end() :]
-                wide = address_width(mnemonic, operands, position, brackets, found[1], suffix)
+                before = operands[:position]
+                wide = address_width(mnemonic, before, brackets[1], suffix)
                 use = use._replace(width=wide, written=False)
             elif found[1] == "R" and slot >= 0:
                 use = use._replace(slot=slot)
             uses.append(use)
-    hides = 80 <= target.sm < 90 and "E" in modifiers and "UR" not in "".join(operands)
+    hides = 80 <= target.sm < 90 and ".64" in text.partition("[")[2]
+    hides &= "UR" not in text.rpartition("[")[2]
     return _Plan(opcode, tuple(uses), sign, _HIDDEN_DESCRIPTOR.get(opcode) if hides else None, True)
 
 
 def _result_count(pattern: str, operands: Sequence[str]) -> int:
     count = 0
     for kind in pattern:
-        if count < len(operands) and (kind == "p") == bool(_PREDICATE.fullmatch(operands[count])):
-            count += 1
+        if count == len(operands) or "[" in operands[count]:
+            break
+        count += (kind == "p") == bool(_PREDICATE.fullmatch(operands[count]))
     return count
+
+
+def listed_writes(effects: Effects, text: str) -> tuple[int, ...]:
+    """As `nvdisasm -plr` lists them, which counts the predicate that ends a global load as written.
+
+    No analysis does, since ptxas reads that predicate again without waiting for the load.
+    """
+    found = _LOAD_WITH_A_PREDICATE.search(text) if "LDG" in text else None
+    return (*effects.writes, FIRST_OF["P"] + int(found[1])) if found else effects.writes

@@ -6,30 +6,35 @@ from typing import TYPE_CHECKING
 from explorer.api.kernel import Kernel
 from explorer.api.library import Library
 from explorer.api.loading import load
+from explorer.api.occupancy import Occupancy
 from explorer.api.workspace import Workspace
 from explorer.errors import ExplorerError
-from explorer.model.launch import Launch
+from explorer.model.launch import Launch, checked_launch
 
 if TYPE_CHECKING:
     from explorer.widgets.library_view import LibraryView
     from explorer.widgets.view import KernelView
+    from explorer.widgets.what_if import WhatIf
 
 
 def explore(
     source: object, other: object = None, launch: Launch | None = None
-) -> "KernelView | LibraryView":
+) -> "KernelView | LibraryView | WhatIf":
     """A listing to read and patch; with `other`, two side by side. `.kernel` is the patched one.
 
     Each is a kernel, a library, or whatever `load` takes. A library of several kernels opens as a
-    browser. `launch` gives the header its occupancy, and the Time button its grid and arguments.
+    browser, and an occupancy as a panel of sliders. `launch` gives the header its occupancy, and
+    the Time button its grid and arguments.
     """
     from explorer.widgets.library_view import LibraryView
     from explorer.widgets.view import KernelView
+    from explorer.widgets.what_if import WhatIf
 
+    if isinstance(source, Occupancy):
+        return WhatIf(source)
     if isinstance(other, Launch):
         raise ExplorerError("The second argument is another kernel. Write launch=... instead.")
-    if not isinstance(launch, Launch | None):
-        raise ExplorerError(f"launch must be an ex.Launch(grid, block, args), not {launch!r}.")
+    launch = checked_launch(launch)
     sides = [_loaded(each) for each in ([source] if other is None else [source, other])]
     if other is None and isinstance(sides[0], Library) and list(islice(sides[0], 1, 2)):
         return LibraryView(sides[0], launch)

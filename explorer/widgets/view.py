@@ -19,12 +19,13 @@ from explorer.errors import ExplorerError
 from explorer.model.launch import Launch
 from explorer.present.python import as_python
 from explorer.present.words import kernel_line
-from explorer.widgets import assets, wire
+from explorer.widgets import assets, insight, wire
 from explorer.widgets.edits import with_edit
 from explorer.widgets.showing import error_text, show_with_preview
 
 _Reply: TypeAlias = Callable[[str, object], None]
-_SLOW_INTENTS = ("time", "settable")  # these must not hold up edits
+_SLOW_INTENTS = ("time", "analyse")  # these must not hold up edits
+_PAUSE_IN_EDITING_S = 0.3
 _NO_LAUNCH = "This is one block. Pass launch=ex.Launch(...) to ex.explore to time a real launch."
 
 
@@ -36,6 +37,8 @@ class KernelView(anywidget.AnyWidget):
     _document = traitlets.Bytes().tag(sync=True)
     _patches = traitlets.List[wire.Message]().tag(sync=True)
     _settable = traitlets.List[bytes]().tag(sync=True)
+    _structure = traitlets.Bytes().tag(sync=True)
+    _verdicts = traitlets.Bytes().tag(sync=True)
     _timing = traitlets.Dict().tag(sync=True)
 
     def __init__(self, workspaces: Sequence[Workspace], launch: Launch | None) -> None:
@@ -47,7 +50,8 @@ class KernelView(anywidget.AnyWidget):
         self._workspaces = workspaces
         self._timings: Timings | None = None
         self._timed: list[Kernel] = []
-        self._timing_lock = threading.Lock()
+        self._timing_lock, self._verdicts_lock = threading.Lock(), threading.Lock()
+        self._pending_verdicts: threading.Timer | None = None
         super().__init__(_patches=[wire.patch(workspace) for workspace in self._workspaces])
         # Sent second, so that the browser loads its widget code while this is put together.
         self._document = wire.document(bases, self._lines, launch)
@@ -129,6 +133,26 @@ class KernelView(anywidget.AnyWidget):
         with self.hold_sync():
             self._patches = [wire.patch(workspace) for workspace in self._workspaces]
             self._show_timing()
+        if self._pending_verdicts:
+            self._pending_verdicts.cancel()
+        if self._structure:
+            self._pending_verdicts = threading.Timer(_PAUSE_IN_EDITING_S, self._show_verdicts)
+            self._pending_verdicts.daemon = True
+            self._pending_verdicts.start()
+
+    def _analyse(self) -> None:
+        """Asked for by the browser once it has drawn the listing."""
+        bases = [kernel._code.base for kernel in self._kernels()]
+        self._structure = wire.compressed(
+            {"sides": [insight.structure(each, self._launch) for each in bases]}
+        )
+        self._show_verdicts()
+        self._settable = list(map(wire.settable, bases))
+
+    def _show_verdicts(self) -> None:
+        with self._verdicts_lock:  # so that an earlier patch's cannot arrive last
+            sides = [insight.verdicts(kernel._code, self._launch) for kernel in self._kernels()]
+            self._verdicts = wire.compressed({"sides": sides})
 
     def _show_timing(self) -> None:
         state = {"running": self._timing_lock.locked()}
@@ -172,8 +196,8 @@ class KernelView(anywidget.AnyWidget):
                     reply("saved", str(file.absolute()))
             case "time":
                 self._time_for_browser()
-            case "settable":
-                self._settable = [wire.settable(kernel._code.base) for kernel in self._kernels()]
+            case "analyse":
+                self._analyse()
             case _:
                 raise ExplorerError(f"There is no intent called {intent!r}.")
 

@@ -38,7 +38,7 @@ def document(kernels: Sequence[BaseCode], lines: Lines, launch: Launch | None) -
         "stallColours": [style.stall_colour(stall) for stall in range(MAX_STALL + 1)],
         "patchColour": style.PATCH_COLOUR,
     }
-    return _compressed(content)
+    return compressed(content)
 
 
 def library(catalog: Catalog) -> tuple[list[BaseCode], bytes]:
@@ -66,7 +66,7 @@ def library(catalog: Catalog) -> tuple[list[BaseCode], bytes]:
         "units": MIX_COLUMNS,
         "groups": [{"colour": colour, "units": units} for colour, units in style.unit_groups()],
     }
-    return kernels, _compressed(content)
+    return kernels, compressed(content)
 
 
 def patch(workspace: Workspace) -> Message:
@@ -130,7 +130,7 @@ def _side(kernel: BaseCode, launch: Launch | None) -> Message:
     }
 
 
-def _compressed(content: Message) -> bytes:
+def compressed(content: Message) -> bytes:
     return zlib.compress(json.dumps(content, separators=(",", ":")).encode(), level=1)
 
 

@@ -1,33 +1,44 @@
 // What a control code does, in plain words and in the order in which it happens.
 import { BOARDS, SLOTS, has, offsetOf } from "./control.js";
 import { button, counted, h } from "./dom.js";
-import { chip, stallCell } from "./row.js";
+import { chip, stallCell, tieSign } from "./row.js";
 
-const FURTHEST_SEARCH = 4000;
+const MOST_LINKS = 3;
 
-const sets = (control, board) => control.write_barrier === board || control.read_barrier === board;
+/** "LDG at 0x00a0" and so on, as links, for the nearest of these rows. */
+function links(store, row, edges) {
+  const rows = [...new Set(edges.map((edge) => edge.row))].sort((a, b) => Math.abs(a - row) - Math.abs(b - row));
+  const link = (at) => button(`${store.side.opcode(at)} at ${offsetOf(at)}`, "Go there", () => store.jumpTo(at), { class: "cx-link" });
+  const shown = rows.slice(0, MOST_LINKS).map((at, place) => [place > 0 && ", ", link(at)]);
+  return [shown, rows.length > MOST_LINKS && ` and ${rows.length - MOST_LINKS} more`];
+}
 
-/** "LDG at 0x00a0", as a link, for the nearest such row in the listing; branches are not followed. */
-function nearest(store, row, step, wanted) {
-  const { side } = store;
-  for (let at = row + step; at >= 0 && at < side.length && Math.abs(at - row) < FURTHEST_SEARCH; at += step) {
-    if (wanted(side.control(at), side.text(at))) {
-      return button(`${side.opcode(at)} at ${offsetOf(at)}`, "Go there", () => store.jumpTo(at), { class: "cx-link" });
-    }
-  }
-  return null;
+/** `direction` is "into" or "outOf". Nothing is said until the analysis has come. */
+function partners(store, row, board, direction, verb) {
+  const edges = store.side.insight?.scoreboards[direction](row).filter(({ resource }) => resource === board);
+  return edges?.length > 0 && [`; ${verb} by `, links(store, row, edges)];
 }
 
 function waiting(store, row, board) {
-  const setter = nearest(store, row, -1, (control) => sets(control, board));
-  return [chip(board, "wait"), `Waits for scoreboard ${board} to clear before it issues`, setter && ["; set above by ", setter], "."];
+  return [chip(board, "wait"), `Waits for scoreboard ${board} to clear before it issues`, partners(store, row, board, "into", "set"), "."];
 }
 
 function holding(store, row, board, kind) {
   const until = kind === "write" ? "its result is written" : "it has read its operands";
-  const awaits = (control, text) => has(control.wait_mask, board) || text.includes(`DEPBAR.LE SB${board}`);
-  const waiter = nearest(store, row, 1, awaits);
-  return [chip(board, kind), `Holds scoreboard ${board} until ${until}`, waiter && ["; awaited below by ", waiter], "."];
+  return [chip(board, kind), `Holds scoreboard ${board} until ${until}`, partners(store, row, board, "outOf", "awaited"), "."];
+}
+
+function dataFlow(store, row) {
+  const { insight } = store.side;
+  if (!insight) return [];
+  const [from, to] = [insight.producers.into(row), insight.producers.outOf(row)];
+  const conflict = insight.conflicts.get(row);
+  const banked = conflict?.registers.map((number) => insight.registerNames[number]).join(", ");
+  return [
+    from.length > 0 && [tieSign("from"), "Fed by ", links(store, row, from), "."],
+    to.length > 0 && [tieSign("to"), "Used by ", links(store, row, to), "."],
+    conflict && [null, `${banked} are in one bank, which costs ${counted(conflict.cycles, "cycle")}.`],
+  ];
 }
 
 function reusing(text, reuse) {
@@ -60,6 +71,7 @@ export function explain(store, row) {
     control.yields
       ? [h("span.cx-yield", "Y"), "It yields: the scheduler turns to another warp if one is ready."]
       : [null, "It does not yield: the scheduler stays with this warp while it can."],
+    ...dataFlow(store, row),
   ].filter(Boolean);
 }
 

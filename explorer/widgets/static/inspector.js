@@ -40,7 +40,7 @@ function sentences(list) {
 
 export function inspector(store) {
   const words = h("div.cx-words");
-  store.on("patch selection", () => {
+  store.on("patch selection insight", () => {
     const [first, last] = store.range;
     fill(words, first === last ? one(store, first) : many(store, first, last));
   });

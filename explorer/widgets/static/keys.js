@@ -10,6 +10,8 @@ const HELP = [
   ["/ n N", "Search; next and previous match"],
   ["g", "Go to an offset"],
   ["Enter Backspace", "Follow a branch; go back"],
+  ["h", "Go to the hottest loop"],
+  [", .", "Previous and next tab"],
   ["] [", "Next and previous patch or difference"],
   ["+ - 0…15", "Lengthen, shorten or set the stall"],
   ["y", "Toggle the yield"],
@@ -18,6 +20,7 @@ const HELP = [
   ["m", "Then 0…5: toggle a wait; then -: clear all"],
   ["u U", "Undo; redo. Also Ctrl+Z and Ctrl+Shift+Z"],
   ["t", "Time"],
+  ["Click", "On a register: highlight its uses"],
   ["Double-click", "Toggle a yield, wait or reuse cell; follow a branch"],
 ];
 const PREFIXES = { w: "write_barrier", r: "read_barrier", m: "wait_mask" };
@@ -66,6 +69,9 @@ function actionFor({ key, shiftKey, ctrlKey, metaKey, altKey }, store, page) {
     n: () => seekMatch(store, 1),
     N: () => seekMatch(store, -1),
     g: () => store.emit("ask-offset"),
+    h: () => store.goToHottest(),
+    ",": () => store.emit("ask-tab", -1),
+    ".": () => store.emit("ask-tab", 1),
     "]": () => seekChange(store, 1),
     "[": () => seekChange(store, -1),
     "+": lengthen,
@@ -113,6 +119,7 @@ export function listenForKeys(root, store, listing) {
     } else if (key === "Escape") {
       expect(null);
       store.emit("dismiss");
+      store.followRegister(null);
       listing.focus();
     } else if (target.matches("input") || (target.matches("button, summary") && ["Enter", " "].includes(key))) {
       return;

@@ -1,6 +1,6 @@
 import { DIFFERENCES } from "./compare.js";
 import { h } from "./dom.js";
-import { chip, stallCell } from "./row.js";
+import { chip, stallCell, tieSign } from "./row.js";
 
 export function legend(store) {
   const entry = (sample, meaning) => h("span.cx-entry", sample, " ", meaning);
@@ -16,6 +16,8 @@ export function legend(store) {
     entry(chip(0, "wait"), "waits for it"),
     entry(h("span.cx-slot", "a"), "operand kept for reuse"),
     entry(h("span.cx-mark", "◆"), "patched"),
+    entry(tieSign("from"), "feeds the selection"),
+    entry(tieSign("to"), "uses its result"),
     store.paired && signs,
   );
 }

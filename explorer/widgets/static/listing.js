@@ -3,6 +3,7 @@ import { DIFFERENCES, difference } from "./compare.js";
 import { clamp, fill, h, revealIfInUse } from "./dom.js";
 import { minimap } from "./minimap.js";
 import { Pane } from "./pane.js";
+import { registerOf } from "./row.js";
 
 const ROW_HEIGHT = 20;
 const LINES_IN_VIEW = 20;
@@ -50,7 +51,7 @@ export class Listing {
     scroller.addEventListener("scroll", () => this.draw(), { passive: true });
     scroller.addEventListener("pointerdown", (event) => this.startSelecting(event));
     scroller.addEventListener("dblclick", (event) => this.act(event));
-    store.on("patch search", () => this.draw());
+    store.on("patch search insight register", () => this.draw());
     store.on("selection", (scroll) => {
       this.reveal(store.cursorLine, scroll);
       this.draw();
@@ -86,6 +87,7 @@ export class Listing {
     const nearest = (context) =>
       clamp(scrollTop, (line + 1 + context) * ROW_HEIGHT - clientHeight, (line - context) * ROW_HEIGHT);
     if (scroll === "near") this.scroller.scrollTop = nearest(0);
+    else if (scroll === "top") this.scroller.scrollTop = (line - 1) * ROW_HEIGHT;
     else if (scroll === "centre" && nearest(CONTEXT_LINES) !== scrollTop) this.centreOn(line);
   }
 
@@ -115,6 +117,7 @@ export class Listing {
     // Rows can be redrawn under the pointer, so the scroller takes its events from here on.
     scroller.setPointerCapture(event.pointerId);
     const side = Number(pressed.dataset.side);
+    store.followRegister(registerOf(event.target));
     store.select(Number(pressed.dataset.row), { side, extend: event.shiftKey, scroll: "none" });
     const drag = ({ clientY }) => {
       const y = clientY - scroller.getBoundingClientRect().top + scroller.scrollTop;

@@ -1,12 +1,12 @@
 // Puts one view together.
 import { h } from "./dom.js";
 import { header } from "./header.js";
-import { inspector } from "./inspector.js";
 import { listenForKeys } from "./keys.js";
 import { legend } from "./legend.js";
 import { Listing } from "./listing.js";
 import { messages } from "./messages.js";
 import { Store } from "./store.js";
+import { tabs } from "./tabs.js";
 import { timing } from "./timing.js";
 import { toolbar } from "./toolbar.js";
 import { readDocument } from "./wire.js";
@@ -28,7 +28,7 @@ export async function render({ model, el }) {
     toolbar(store),
     listing.element,
     legend(store),
-    inspector(store),
+    tabs(store),
     messages(store),
     timing(store),
   );

@@ -1,6 +1,6 @@
 // The whole kernel at a glance: loops, stalls, scoreboard waits, patches and search hits.
 import { difference } from "./compare.js";
-import { BOARDS, has } from "./control.js";
+import { BOARDS, INSTRUCTION_BYTES, has } from "./control.js";
 import { h } from "./dom.js";
 import { GAP } from "./wire.js";
 
@@ -10,6 +10,7 @@ const BAND = 4;
 const SIDE_WIDTH = 128;
 const [LOOPS_X, STALLS_X, WAITS_X, MARKS_X] = [4, 20, 76, 114];
 const GREY = "rgba(125, 135, 148, 0.85)";
+const HOT = "#d6403a";
 const MATCH = "#e0b000";
 const DIFFERENT = "rgba(43, 111, 219, 0.16)";
 
@@ -37,7 +38,7 @@ export function minimap(store, centreOn) {
     Object.assign(viewport.style, { top: percent(top), height: percent(Math.min(lines, store.lines)) });
     cursor.style.top = percent(store.cursorLine + 0.5);
   });
-  store.on("patch search", () => paint(store, canvas, bands));
+  store.on("patch search insight", () => paint(store, canvas, bands));
   return element;
 }
 
@@ -63,9 +64,10 @@ function paint(store, canvas, bands) {
       if (summary.matches) box(MATCH, MARKS_X, band, 14);
       if (summary.patched) box(store.document.patchColour, MARKS_X, band - 0.5, 14, 2);
     }
-    loopsOf(side).forEach(({ first, last, depth }) => {
+    side.insight?.loops.forEach(({ start, end, depth, hottest }) => {
+      const [first, last] = [start, end].map((offset) => side.lineOfRow[offset / INSTRUCTION_BYTES]);
       const [top, bottom] = [first, last + 1].map((line) => (line * bands) / store.lines);
-      box(GREY, LOOPS_X + 5 * Math.min(depth, 2), top, 3, Math.max(bottom - top - 0.5, 0.5));
+      box(hottest ? HOT : GREY, LOOPS_X + 5 * Math.min(depth - 1, 2), top, 3, Math.max(bottom - top - 0.5, 0.5));
     });
     pen.translate(SIDE_WIDTH, 0);
   });
@@ -87,16 +89,4 @@ function summarise(store, at, first, end) {
     summary.matches ||= store.matches[at].has(row);
   }
   return summary;
-}
-
-function loopsOf(side) {
-  const loops = [...side.jumps]
-    .filter(([row, [target]]) => target < row && side.opcode(row) === "BRA")
-    .map(([row, [target]]) => ({ first: side.lineOfRow[target], last: side.lineOfRow[row] }))
-    .sort((a, b) => a.first - b.first || b.last - a.last);
-  let open = [];
-  return loops.map((loop) => {
-    open = [...open.filter((outer) => outer.last >= loop.first), loop];
-    return { ...loop, depth: open.length - 1 };
-  });
 }

@@ -1,7 +1,7 @@
 // One kernel's half of the listing. Rows that have not changed stay in the page between draws.
 import { Arrows } from "./arrows.js";
-import { h } from "./dom.js";
-import { headingElement, rowElement } from "./row.js";
+import { fill, h } from "./dom.js";
+import { chip, headingElement, registerOf, rowElement, tieSign } from "./row.js";
 import { GAP } from "./wire.js";
 
 export class Pane {
@@ -21,7 +21,7 @@ export class Pane {
     this.drawn = new Map();
     lines.forEach((line, index) => {
       const row = side.rowOfLine[line];
-      const key = `${line} ${side.controls[row]}`;
+      const key = `${line} ${side.controls[row]} ${Boolean(side.insight)}`;
       const element = before.get(key) ?? (row === GAP ? h("div.cx-row.cx-gap") : rowElement(store, this.at, row));
       if (row !== GAP) this.mark(element, row, differences[index]);
       this.drawn.set(key, element);
@@ -43,5 +43,22 @@ export class Pane {
     element.dataset.differs = differs ?? "";
     element.classList.toggle("cx-cursor", selected && row === store.cursor);
     element.classList.toggle("cx-match", store.matches[at].has(row));
+    this.markTie(element, at === store.active ? store.ties.get(row) : undefined);
+    this.markUse(element, row, at === store.active ? store.register : null);
+  }
+
+  markTie(element, { value = "", board } = {}) {
+    if (element.dataset.tie === value && element.dataset.board === String(board ?? "")) return;
+    Object.assign(element.dataset, { tie: value, board: board ?? "" });
+    fill(element.querySelector(".cx-tie"), board !== undefined && chip(board, "wait"), value !== "" && tieSign(value));
+  }
+
+  markUse(element, row, register) {
+    const use = (register && this.side.insight?.useOf(register, row)) || "";
+    if (!use && !element.dataset.use) return;
+    element.dataset.use = use;
+    const tokens = [...element.querySelectorAll(".cx-token")];
+    const printed = tokens.filter((token) => token.classList.toggle("cx-used", use !== "" && registerOf(token) === register));
+    element.querySelector(".cx-use").textContent = use && !printed.length ? `  ${use}s ${register}` : "";
   }
 }

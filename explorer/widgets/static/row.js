@@ -21,6 +21,11 @@ export function coloured(store, text) {
   return [...pieces, text.slice(done)];
 }
 
+/** The register that an element of an instruction's text names, or null. */
+export function registerOf(element) {
+  return (element.matches(".cx-token") && /^[@!]*(U?[RP]\d+)$/.exec(element.textContent)?.[1]) || null;
+}
+
 /** The cells of a lane of flags. Each keeps its place, and a double click toggles its bit. */
 function flags(mask, names, shown) {
   return names.map((name, bit) => h("span.cx-flag", { "data-bit": 1 << bit }, has(mask, bit) ? shown(name) : null));
@@ -40,6 +45,22 @@ function lanes(store, side, row) {
     lane("wait_mask", flags(control.wait_mask, BOARDS, (board) => chip(board, "wait"))),
     lane("reuse", flags(control.reuse, SLOTS, (slot) => h("span.cx-slot", slot))),
   ];
+}
+
+function nest({ insight }, row) {
+  const loop = insight?.loopAt(row);
+  const attributes = loop ? { style: `--depth:${loop.depth}`, title: `Loop depth ${loop.depth}${loop.hottest ? ", likely the hottest" : ""}` } : {};
+  return h(`span.cx-nest${loop?.hottest ? ".cx-hot" : ""}`, attributes);
+}
+
+function liveLane({ insight }, row) {
+  const live = insight?.live[row];
+  const style = insight && `--live:${(100 * live) / (insight.allocated ?? insight.peak)}%`;
+  return h(`span.cx-lane${insight && live === insight.peak ? ".cx-peak" : ""}`, { "data-field": "live", style }, live);
+}
+
+export function tieSign(value) {
+  return h(`span.cx-${value}`, value === "from" ? "▶" : "◁");
 }
 
 function source(side, row) {
@@ -63,8 +84,11 @@ export function rowElement(store, sideIndex, row) {
     h("span.cx-mark", side.isPatched(row) && "◆"),
     h("span.cx-offset", digits(row)),
     h("span.cx-gutter"),
+    nest(side, row),
     lanes(store, side, row),
-    h("span.cx-text", { title: store.paired ? text : null }, h("span.cx-guard-column", guard), pieces, remark && h("span.cx-remark", `  ${remark}`)),
+    !store.paired && liveLane(side, row),
+    h("span.cx-tie"),
+    h("span.cx-text", { title: store.paired ? text : null }, h("span.cx-guard-column", guard), pieces, remark && h("span.cx-remark", `  ${remark}`), h("span.cx-use")),
     showsSource(store) && source(side, row),
   );
 }
@@ -76,12 +100,15 @@ export function headingElement(store) {
     h("span.cx-mark"),
     h("span.cx-offset", "offset"),
     h("span.cx-gutter"),
+    h("span.cx-nest"),
     lane("stall", "stall", "Cycles before this warp may issue again"),
     lane("yields", "Y", "The warp yields to another"),
     lane("write_barrier", "W", "Write barrier: the scoreboard held until the result is written"),
     lane("read_barrier", "R", "Read barrier: the scoreboard held until the operands are read"),
     lane("wait_mask", "wait", "The scoreboards awaited before issuing"),
     lane("reuse", "reuse", "The operand slots kept in the reuse cache"),
+    !store.paired && lane("live", "live", "Live registers"),
+    h("span.cx-tie"),
     h("span.cx-text", h("span.cx-guard-column"), "instruction"),
     showsSource(store) && h("span.cx-source", "source"),
   );

@@ -42,7 +42,7 @@ export function searchBox(store) {
     const lines = store.matches.flatMap((rows, at) => [...rows].map((row) => store.sides[at].lineOfRow[row]));
     const sorted = [...new Set(lines)].sort((a, b) => a - b);
     const position = sorted.indexOf(store.cursorLine) + 1;
-    fill(count, input.value.trim() && (position ? `${position} of ${sorted.length}` : `${sorted.length} found`));
+    fill(count, Boolean(input.value.trim() || sorted.length) && (position ? `${position} of ${sorted.length}` : `${sorted.length} found`));
   };
   const search = () => {
     store.matches = find(store, input.value.trim());
@@ -54,6 +54,7 @@ export function searchBox(store) {
   });
   input.addEventListener("keydown", ({ key, shiftKey }) => key === "Enter" && seekMatch(store, shiftKey ? -1 : 1));
   store.on("search selection", showCount);
+  store.on("marked", () => (input.value = ""));
   store.on("patch", () => input.value && search());
   store.on("ask-search", () => input.select());
   return h(

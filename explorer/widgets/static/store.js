@@ -1,7 +1,9 @@
 // The state of one view. Its parts listen for topics, and never call one another.
+import { INSTRUCTION_BYTES } from "./control.js";
 import { clamp } from "./dom.js";
 import { Emitter } from "./emitter.js";
-import { GAP, readSides } from "./wire.js";
+import { Insight } from "./insight.js";
+import { GAP, readDocument, readSides } from "./wire.js";
 
 const PATIENCE_MS = 1500;
 
@@ -19,6 +21,8 @@ export class Store extends Emitter {
     this.anchor = this.cursor = 0; // rows of the active side
     this.jumpedFrom = [];
     this.matches = this.sides.map(() => new Set());
+    this.ties = new Map(); // the rows of the active side that are tied to the selected one
+    this.register = null;
   }
 
   /** Follow Python's state. Gives the function that stops doing so. */
@@ -32,6 +36,7 @@ export class Store extends Emitter {
         this.sides.forEach((side, at) => side.setSettable(this.model.get("_settable")[at]));
         this.emit("settable");
       },
+      "change:_verdicts": () => this.readInsights(),
       "change:_timing": () => this.emit("timing", this.model.get("_timing")),
     };
     Object.values(handlers).forEach((handler) => handler());
@@ -41,8 +46,45 @@ export class Store extends Emitter {
       this.emit(reply, detail);
     };
     Object.entries(handlers).forEach(([event, handler]) => this.model.on(event, handler));
-    if (!this.side.settableBits) this.model.send({ asker: this.id, intent: "settable" });
+    if (!this.side.settableBits) this.model.send({ asker: this.id, intent: "analyse" });
     return () => Object.entries(handlers).forEach(([event, handler]) => this.model.off(event, handler));
+  }
+
+  /** Unpacking takes a moment, so each reading waits for the one before. */
+  readInsights() {
+    const [structure, verdicts] = ["_structure", "_verdicts"].map((name) => this.model.get(name));
+    if (!verdicts?.byteLength) return;
+    this.reading = Promise.resolve(this.reading).then(async () => {
+      const [fixed, judged] = await Promise.all([this.side.insight ? null : readDocument(structure), readDocument(verdicts)]);
+      this.sides.forEach((side, at) => {
+        if (side.insight) side.insight.setVerdicts(judged.sides[at]);
+        else side.insight = new Insight(fixed.sides[at], judged.sides[at]);
+      });
+      this.findTies();
+      this.emit("insight");
+    });
+  }
+
+  findTies() {
+    this.ties = (this.anchor === this.cursor && this.side.insight?.related(this.cursor)) || new Map();
+  }
+
+  /** As a search would, on the active side. */
+  markRows(rows) {
+    this.matches = this.sides.map((_, at) => new Set(at === this.active ? rows : []));
+    this.emit("marked");
+    this.emit("search");
+  }
+
+  /** Highlight a register's uses on the active side, or with null none. */
+  followRegister(name) {
+    this.register = name;
+    this.emit("register");
+  }
+
+  goToHottest() {
+    const loop = this.side.insight?.hottest;
+    if (loop) this.jumpTo(loop.start / INSTRUCTION_BYTES, "top");
   }
 
   get side() {
@@ -57,12 +99,13 @@ export class Store extends Emitter {
     return this.side.lineOfRow[this.cursor];
   }
 
-  /** `scroll` is "near", "centre" or "none". */
+  /** `scroll` is "near", "centre", "top" or "none". */
   select(row, { side = this.active, extend = false, scroll = "near" } = {}) {
     const keepsAnchor = extend && side === this.active;
     this.active = side;
     this.cursor = clamp(row, 0, this.side.length - 1);
     if (!keepsAnchor) this.anchor = this.cursor;
+    this.findTies();
     this.emit("selection", scroll);
   }
 
@@ -73,9 +116,9 @@ export class Store extends Emitter {
     this.select(rowOfLine[line] ?? length - 1, options);
   }
 
-  jumpTo(row) {
+  jumpTo(row, scroll = "centre") {
     this.jumpedFrom.push([this.cursor, this.active]);
-    this.select(row, { scroll: "centre" });
+    this.select(row, { scroll });
   }
 
   followBranch() {

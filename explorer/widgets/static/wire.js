@@ -13,6 +13,7 @@ class Side {
   constructor(sent, rowOfLine, fields) {
     this.header = sent.header;
     this.fields = fields;
+    this.insight = null; // it comes after the listing
     this.rowOfLine = rowOfLine;
     this.originalTexts = sent.texts;
     this.originalControls = Int32Array.from(sent.controls);
@@ -20,7 +21,7 @@ class Side {
     this.jumps = new Map(sent.jumps);
     this.remarks = new Map(sent.remarks);
     this.places = sent.places.map(([file, line, text, missing]) => {
-      return { label: `${file.split(/[\\/]/).at(-1)}:${line}`, file, text, missing };
+      return { label: `${file.split(/[\\/]/).at(-1)}:${line}`, file, line, text, missing };
     });
     this.placeOfRow = sent.placeOfRow;
     this.lineOfRow = new Int32Array(this.length);

@@ -1,0 +1,66 @@
+"""Register bank conflicts, net of the reuse cache (Huerta et al., MICRO 2025, section 5.3).
+
+A bank gives one register a cycle, so an instruction loses time when it needs more from one bank
+than the cycles for which it holds its pipe anyway. The cache has an entry for each bank and slot.
+"""
+
+from typing import NamedTuple
+
+from explorer.analysis.flow import flow_of
+from explorer.arch import timings as facts
+from explorer.arch.opcodes import UNIT_OF
+from explorer.arch.registers import BANKS
+from explorer.model.code import Code
+from explorer.sass.control import column
+
+_UNITS_WITH_A_CACHE = ("alu", "imad", "fp32", "fp16", "fp64", "tensor")
+# The wide operands of the others take from both banks alike.
+_UNITS_THAT_CONFLICT = ("alu", "imad", "fp32", "fp16")
+
+
+class Conflict(NamedTuple):
+    row: int
+    cycles: int  # lost
+    registers: tuple[int, ...]  # those that it reads from the one bank
+    keeper: int | None  # the row before, if a reuse flag there would take one of them off
+
+
+def conflicts_of(code: Code) -> list[Conflict]:
+    """The cache is taken to be empty where a block starts, and after a yield."""
+    kernel, controls = code.base, code.controls()
+    flow, effects = flow_of(kernel), kernel.effects
+    kept = (column(controls, "reuse") * column(controls, "yields")).tolist()
+    stays = column(controls, "yields").tolist()
+    pipes = facts.PIPE_CYCLES | {"fp32": facts.timings(kernel.target).fp32_pipe}
+    units = [UNIT_OF.get(opcode) for opcode in kernel.opcodes]
+    conflicts = []
+    for number in sorted(flow.order):
+        block = flow.blocks[number]
+        cache: dict[int, int] = {}  # by slot and bank
+        for row in block.rows:
+            if (unit := units[row]) in _UNITS_WITH_A_CACHE:
+                fetched: list[set[int]] = [set(), set()]
+                for slot, register, _ in effects[row].slots:
+                    entry = slot * BANKS + register % BANKS
+                    if cache.pop(entry, None) != register:
+                        fetched[register % BANKS].add(register)
+                    if kept[row] >> slot & 1:
+                        cache[entry] = register
+                busiest = fetched[len(fetched[1]) > len(fetched[0])]
+                if len(busiest) > 1 and unit in _UNITS_THAT_CONFLICT:
+                    wide = any(width > 1 for *_, width in effects[row].slots)
+                    if (lost := len(busiest) - pipes[unit]) > 0 and not wide:
+                        can_keep = row > block.first and units[row - 1] in _UNITS_WITH_A_CACHE
+                        keeper = _keeper(code, row, busiest) if can_keep else None
+                        conflicts.append(Conflict(row, lost, tuple(sorted(busiest)), keeper))
+            if cache and not stays[row]:
+                cache.clear()
+            elif cache and (written := effects[row].write_bits):
+                cache = {at: each for at, each in cache.items() if not written >> each & 1}
+    return conflicts
+
+
+def _keeper(code: Code, row: int, fetched: set[int]) -> int | None:
+    before, now = code.base.effects[row - 1 : row + 1]
+    shared = (register for _, register, _ in set(before.slots) & set(now.slots))
+    return row - 1 if any(r in fetched and not before.write_bits >> r & 1 for r in shared) else None

@@ -1,0 +1,26 @@
+"""What may be slowing a kernel, and what to change. Each module here looks for a few kinds."""
+
+from explorer.analysis.findings import arithmetic, memory, registers
+from explorer.analysis.findings.finding import Finding, Subject
+from explorer.model.code import Code
+from explorer.model.launch import Launch
+
+_RULES = (
+    memory.local_array,
+    memory.spill,
+    memory.stack_use,
+    memory.narrow_access,
+    registers.bank_conflicts,
+    registers.missed_reuse,
+    registers.occupancy_step,
+    arithmetic.wide_division,
+    arithmetic.slow_fp64,
+    arithmetic.unknown_opcode,
+)
+
+
+def findings_of(code: Code, launch: Launch | None) -> list[Finding]:
+    """The weightiest first, and at most one of a kind."""
+    subject = Subject(code, launch)
+    found = [finding for rule in _RULES if (finding := rule(subject))]
+    return sorted(found, key=lambda finding: -finding._weight)

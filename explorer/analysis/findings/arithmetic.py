@@ -1,0 +1,67 @@
+"""Findings about costly arithmetic, and about instructions that are not understood."""
+
+import re
+
+from explorer.analysis.findings.finding import Finding, Subject
+from explorer.arch.latencies import has_slow_fp64
+from explorer.arch.opcodes import UNIT_OF
+from explorer.errors import counted
+from explorer.sass.control import INSTRUCTION_BYTES
+
+_DIVISION_HELPER = re.compile(r"_(div|rem)_[su]64")
+_INLINE_DIVISION = "I2F.U64.RP"  # starts the reciprocal of a 64-bit divisor
+# Instructions' worth of time, for ranking.
+_DIVISION_COST, _FP64_COST = 70, 16
+
+
+def wide_division(subject: Subject) -> Finding | None:
+    functions, texts = subject.flow.functions, subject.kernel.texts
+    names = {at // INSTRUCTION_BYTES: name for at, name in subject.kernel.entry.relocated.items()}
+    names |= {row: functions[to].name for row, to in subject.flow.calls.items() if to is not None}
+    calls = [row for row in subject.flow.calls if _DIVISION_HELPER.search(names.get(row, ""))]
+    inline = [row for row, text in enumerate(texts) if _INLINE_DIVISION in text]
+    if not (rows := subject.in_own_loops(calls + inline)):
+        return None
+    return subject.finding(
+        "wide_division",
+        rows,
+        _DIVISION_COST * subject.share(rows),
+        f"a loop divides 64-bit integers, at {subject.where(rows)}",
+        "No GPU has an instruction for that: it takes about 70, or 20 when both values fit in "
+        "32 bits. Use 32-bit indices, divide by a constant, or take it out of the loop.",
+    )
+
+
+def slow_fp64(subject: Subject) -> Finding | None:
+    kernel = subject.kernel
+    if not has_slow_fp64(kernel.target):
+        return None
+    doubles = (row for row, opcode in enumerate(kernel.opcodes) if UNIT_OF.get(opcode) == "fp64")
+    if not (rows := subject.in_own_loops(doubles)):
+        return None
+    widens = any("F2F.F64.F32" in text for text in kernel.texts)
+    return subject.finding(
+        "fp64",
+        rows,
+        _FP64_COST * subject.share(rows),
+        f"loops have {counted(len(rows), 'FP64 instruction')}, which {kernel.target} runs at a "
+        f"32nd of the FP32 rate or less, most at {subject.where(rows)}",
+        "Floats are widened to double here: look for a literal such as 0.5 that should be 0.5f."
+        if widens
+        else "If single precision will not do, run this on a data-centre GPU.",
+    )
+
+
+def unknown_opcode(subject: Subject) -> Finding | None:
+    rows = [row for row, effects in enumerate(subject.kernel.effects) if not effects.known]
+    if not rows:
+        return None
+    names = " or ".join(sorted({subject.kernel.opcodes[row] for row in rows}))
+    return subject.finding(
+        "unknown_opcode",
+        rows,
+        0,
+        f"{names} is not understood, in {counted(len(rows), 'place')}",
+        "Each is taken to read, and perhaps to write, all that it names. Live registers and "
+        "dependencies may be wrong around them.",
+    )

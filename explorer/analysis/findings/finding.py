@@ -1,0 +1,70 @@
+"""A finding, and what the rules that make them share."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from explorer.analysis.banks import conflicts_of
+from explorer.analysis.flow import flow_of
+from explorer.analysis.loops import nest_of, size_of
+from explorer.model.code import Code
+from explorer.model.launch import Launch
+from explorer.sass.control import INSTRUCTION_BYTES
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: str
+    message: str
+    advice: str
+    offsets: tuple[int, ...]  # the one to look at first, then the rest in order
+    file: str | None
+    line: int | None
+    loop_depth: int
+    # A rough ratio of the cost to the kernel's work. It orders findings, and is not shown.
+    _weight: float = field(repr=False, compare=False)
+
+
+class Subject:
+    """A kernel under examination. A row's weight stands for how often it runs."""
+
+    def __init__(self, code: Code, launch: Launch | None) -> None:
+        self.code, self.launch, self.kernel = code, launch, code.base
+        self.flow, self.nest = flow_of(code.base), nest_of(code.base)
+        self.conflicts = conflicts_of(code)
+        # What is called is mostly a slow path, so only the kernel's own code counts as its work.
+        own = (self.flow.blocks[block] for block in self.flow.functions[0].blocks)
+        self._work = sum(
+            size_of(code.base, block.rows) * self.nest.weight(block.first) for block in own
+        )
+
+    def share(self, rows: Iterable[int]) -> float:
+        """Of the kernel's work."""
+        return sum(map(self.nest.weight, rows)) / self._work
+
+    def in_own_loops(self, rows: Iterable[int]) -> list[int]:
+        function_of, block_of = self.flow.function_of, self.flow.block_of
+        return [row for row in rows if self.nest.loop_of[row] and function_of[block_of[row]] == 0]
+
+    def worst(self, rows: Sequence[int]) -> int:
+        """The first row of the source line that has most of their weight."""
+        places, weights = self.kernel.source.place_of_row, Counter[int]()
+        for row in rows:
+            weights[places[row]] += self.nest.weight(row)
+        place = weights.most_common(1)[0][0]
+        return max((row for row in rows if places[row] == place), key=self.nest.depth)
+
+    def where(self, rows: Sequence[int]) -> str:
+        row = self.worst(rows)
+        place = self.kernel.source.place(row)
+        return place.label if place else f"{row * INSTRUCTION_BYTES:#06x}"
+
+    def finding(
+        self, kind: str, rows: Sequence[int], weight: float, message: str, advice: str
+    ) -> Finding:
+        first = self.worst(rows)
+        offsets = tuple(row * INSTRUCTION_BYTES for row in (first, *sorted(set(rows) - {first})))
+        place = self.kernel.source.place(first)
+        file, line = (place.file, place.line) if place else (None, None)
+        depth = max(map(self.nest.depth, rows))
+        return Finding(kind, message, advice, offsets, file, line, depth, weight)

@@ -1,0 +1,146 @@
+"""Which registers hold a value that may still be read. Sets of registers are integers' bits."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from explorer.analysis.flow import Block, Flow, flow_of
+from explorer.analysis.memo import per_kernel
+from explorer.arch.registers import FIRST_OF, NAMES, STACK_POINTER, VECTOR_BITS, members
+from explorer.model.image import BaseCode
+from explorer.sass.effects import Effects
+
+_EVERYTHING = (1 << len(NAMES)) - 1
+_ALWAYS_LIVE = 1 << STACK_POINTER
+# What a function in another section is taken to do, from the calls that ptxas writes.
+_ARGUMENTS = 2**16 - 2**4  # R4 to R15
+_RETURN_ADDRESS = 2**22 - 2**20
+_SCRATCH = 2**16 - 1 - _ALWAYS_LIVE | _RETURN_ADDRESS | 127 << FIRST_OF["P"]
+
+
+@dataclass(frozen=True)
+class Liveness:
+    effects: list[Effects]  # by row; a call has those of what it calls too
+    live_after: list[int]  # by row
+    pressure: NDArray[np.int64]  # by row: the vector registers that it reads, writes or must keep
+
+
+@per_kernel
+def liveness_of(kernel: BaseCode) -> Liveness:
+    return _Solver(kernel, flow_of(kernel)).solve()
+
+
+class _Solver:
+    def __init__(self, kernel: BaseCode, flow: Flow) -> None:
+        self._flow = flow
+        self._effects = list(kernel.effects)
+        self._returns = {block.last for block in flow.blocks if kernel.opcodes[block.last] == "RET"}
+        self._calls_in: dict[int | None, list[int]] = {}
+        for row in flow.calls:
+            self._calls_in.setdefault(flow.function_of[flow.block_of[row]], []).append(row)
+        self._survives_call: dict[int, int] = {}  # by row: what it does not surely overwrite
+        self._transfers: dict[int, tuple[int, int]] = {}  # by block: what it needs, and lets pass
+        self._live_after = [_ALWAYS_LIVE] * len(kernel)
+
+    def solve(self) -> Liveness:
+        order = self._callees_first()
+        summaries: dict[int | None, tuple[int, int, int]] = {}
+        for function in order:
+            for row in self._calls_in.get(function, ()):
+                self._apply_call(row, summaries.get(self._flow.calls[row]))
+            summaries[function] = self._summary(function)
+        needed_after: dict[int | None, int] = {}
+        for function in reversed(order):
+            self._record(function, needed_after.get(function, 0))
+            for row in self._calls_in.get(function, ()):
+                callee = self._flow.calls[row]
+                needed_after[callee] = needed_after.get(callee, 0) | self._live_after[row]
+        pressure = [
+            (
+                (live | each.read_bits | (0 if row in self._flow.calls else each.write_bits))
+                & VECTOR_BITS
+            ).bit_count()
+            for row, (live, each) in enumerate(zip(self._live_after, self._effects, strict=True))
+        ]
+        return Liveness(self._effects, self._live_after, np.array(pressure, np.int64))
+
+    def _callees_first(self) -> list[int]:
+        """A recursive call meets a function that is not done, and counts as an external one."""
+        order: list[int] = []
+        seen: set[int | None] = {None}
+        path = [(-1, iter(range(len(self._flow.functions))))]
+        while path:
+            fresh = next((each for each in path[-1][1] if each not in seen), None)
+            if fresh is None:
+                order.append(path.pop()[0])
+            else:
+                seen.add(fresh)
+                callees = [self._flow.calls[row] for row in self._calls_in.get(fresh, ())]
+                path.append((fresh, (each for each in callees if each is not None)))
+        return order[:-1]
+
+    def _apply_call(self, row: int, callee: tuple[int, int, int] | None) -> None:
+        if callee is None:
+            prepared = 0
+            for each in self._effects[self._flow.blocks[self._flow.block_of[row]].first : row]:
+                prepared |= each.write_bits
+            needs = prepared & (_ARGUMENTS | _RETURN_ADDRESS) | _ALWAYS_LIVE
+            callee = (needs, _EVERYTHING & ~_SCRATCH, _SCRATCH)
+        needs, self._survives_call[row], writes = callee
+        reads = self._effects[row].read_bits | needs
+        self._effects[row] = self._effects[row]._replace(
+            reads=tuple(members(reads)),
+            writes=tuple(members(writes)),
+            read_bits=reads,
+            write_bits=writes,
+        )
+
+    def _summary(self, function: int) -> tuple[int, int, int]:
+        """What a call of it reads, what may survive the call, and what it may write."""
+        blocks, writes = self._flow.functions[function].blocks, 0
+        for number in blocks:
+            block = self._flow.blocks[number]
+            self._transfers[number] = (self._before(block, 0), self._before(block, _EVERYTHING))
+        if function == 0:
+            return 0, _EVERYTHING, 0
+        for row in (row for number in blocks for row in self._flow.blocks[number].rows):
+            writes |= self._effects[row].write_bits
+        needs, survives = (self._at_starts(function, end)[blocks[0]] for end in (0, _EVERYTHING))
+        return needs, survives, writes & ~_ALWAYS_LIVE  # it restores the stack pointer
+
+    def _record(self, function: int, at_return: int) -> None:
+        at_starts = self._at_starts(function, at_return)
+        for number in self._flow.functions[function].blocks:
+            block = self._flow.blocks[number]
+            self._before(block, self._at_end(block, at_starts, at_return), record=True)
+
+    def _at_starts(self, function: int, at_return: int) -> dict[int, int]:
+        order, blocks = self._flow.functions[function].blocks[::-1], self._flow.blocks
+        at_starts = dict.fromkeys(order, 0)
+        changed = True
+        while changed:
+            changed = False
+            for number in order:
+                needs, passes = self._transfers[number]
+                live = needs | passes & self._at_end(blocks[number], at_starts, at_return)
+                if live != at_starts[number]:
+                    at_starts[number], changed = live, True
+        return at_starts
+
+    def _at_end(self, block: Block, at_starts: dict[int, int], at_return: int) -> int:
+        live = at_return if block.last in self._returns else 0
+        for successor in block.successors:
+            live |= at_starts.get(successor, 0)
+        return live
+
+    def _before(self, block: Block, live: int, record: bool = False) -> int:
+        """What is live before a block, given what is after it."""
+        for row in range(block.last, block.first - 1, -1):
+            _, _, reads, written, guard, _, known = self._effects[row]
+            if record:
+                self._live_after[row] = live | _ALWAYS_LIVE
+            if known and not guard:  # a guarded write may leave the old value
+                live &= self._survives_call.get(row, ~written)
+            live |= reads
+        return live

@@ -1,0 +1,186 @@
+"""What a kernel's analyses give users."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypeVar, overload
+
+from explorer.analysis.banks import conflicts_of
+from explorer.analysis.findings.finding import Finding
+from explorer.analysis.liveness import liveness_of
+from explorer.analysis.occupancy import expected_occupancy
+from explorer.analysis.pressure import peak_of
+from explorer.arch.registers import NAMES
+from explorer.model.code import Code
+from explorer.model.launch import Launch
+from explorer.present import flow, story
+from explorer.sass.control import INSTRUCTION_BYTES
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_Item = TypeVar("_Item")
+_ROWS_SHOWN = 16
+_OFFSET_COLUMNS = {"offset", "start", "end", "parent", "source", "target"}
+_COLUMNS_OF_OFFSETS = {"successors", "critical_path", "carried_chain"}
+_OFFSETS_SHOWN = 4
+
+
+class Ranking(Sequence[_Item]):
+    def __init__(self, items: Sequence[_Item]) -> None:
+        self._items = list(items)
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and self._items == list(other)
+
+    @overload
+    def __getitem__(self, index: int) -> _Item: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[_Item]: ...
+    def __getitem__(self, index: int | slice) -> _Item | list[_Item]:
+        return self._items[index]
+
+    def _table(self, kind: type) -> "pd.DataFrame":
+        import pandas as pd
+
+        columns = [name for name in kind.__annotations__ if not name.startswith("_")]
+        return pd.DataFrame(
+            [[getattr(item, name) for name in columns] for item in self], columns=columns
+        )
+
+
+class Findings(Ranking[Finding]):
+    """What may be slowing a kernel, the weightiest first."""
+
+    def __repr__(self) -> str:
+        return "\n".join(story.finding_lines(self))
+
+    def _repr_html_(self) -> str:
+        from explorer.present.pages import findings_card
+
+        return findings_card(self)
+
+    def table(self) -> "pd.DataFrame":
+        return self._table(Finding).astype({"line": "Int64"})
+
+
+class Rows:
+    """A table with a title. It shows its first rows, with offsets in hexadecimal."""
+
+    def __init__(self, title: str, table: "pd.DataFrame", note: str = "") -> None:
+        self._title, self._frame, self._note = title, table, note
+
+    def __repr__(self) -> str:
+        return f"<{self._title}: {len(self):,}>"
+
+    def __len__(self) -> int:
+        return len(self._frame)
+
+    def _repr_html_(self) -> str:
+        from explorer.present.pages import card
+
+        frame = self._frame.head(_ROWS_SHOWN).astype(object)
+        frame = frame.where(frame.notna(), None)
+        rows = [list(map(_cell, frame.columns, row)) for row in frame.itertuples(index=False)]
+        more = [f"{len(self) - len(rows):,} more in .table()"] if len(self) > len(rows) else []
+        return card(
+            repr(self)[1:-1], list(frame.columns), rows, [*filter(None, [self._note]), *more]
+        )
+
+    def table(self) -> "pd.DataFrame":
+        return self._frame.copy()
+
+
+def _cell(column: str, value: Any) -> object:
+    if value is None:
+        return ""
+    if column in _COLUMNS_OF_OFFSETS:
+        shown = [f"{offset:04x}" for offset in value[:_OFFSETS_SHOWN]]
+        return " ".join(shown) + (" …" if len(value) > len(shown) else "")
+    if column in _OFFSET_COLUMNS:
+        return f"{value:04x}"
+    if column == "file":
+        return value.rpartition("/")[2]
+    return " ".join(value) if isinstance(value, tuple) else value
+
+
+class Registers:
+    """A kernel's use of the vector registers."""
+
+    def __init__(self, code: Code, launch: Launch | None) -> None:
+        self._code, self._launch = code, launch
+        peak = peak_of(code.base)
+        self.allocated = code.base.entry.registers
+        self.peak = peak.live
+        self.offset = peak.row * INSTRUCTION_BYTES
+        self.file = peak.place.file if peak.place else None
+        self.line = peak.place.line if peak.place else None
+
+    def __repr__(self) -> str:
+        return story.registers_sentence(self._code)
+
+    def table(self) -> "pd.DataFrame":
+        """A row an instruction, with the cycles that it loses to a bank conflict."""
+        import pandas as pd
+
+        kernel, conflicts = self._code.base, {each.row: each for each in conflicts_of(self._code)}
+        found = [conflicts.get(row) for row in range(len(kernel))]
+        return pd.DataFrame(
+            {
+                "offset": kernel.offsets,
+                "text": self._code.texts(),
+                "live_registers": liveness_of(kernel).pressure,
+                "conflict_cycles": [each.cycles if each else 0 for each in found],
+                "conflict": [
+                    tuple(NAMES[r] for r in each.registers) if each else () for each in found
+                ],
+            }
+        )
+
+    def plot(self) -> Any:
+        """A plotly figure of live registers, the allocated count and the next occupancy step."""
+        from explorer.present.plots import register_figure
+
+        return register_figure(self._code.base, expected_occupancy(self._code.base, self._launch))
+
+
+class Summary:
+    """Findings, registers, occupancy, loops and instruction mix, as one static output."""
+
+    def __init__(self, code: Code, launch: Launch | None) -> None:
+        self._code, self._story = code, story.story_of(code, launch)
+
+    def __repr__(self) -> str:
+        return "\n".join(story.story_lines(self._code, self._story))
+
+    def _repr_html_(self) -> str:
+        from explorer.present.pages import summary_card
+
+        return summary_card(self._story)
+
+
+def operands(code: Code) -> Rows:
+    from explorer.present.tables import operand_table
+
+    return Rows("Instructions", operand_table(code.base))
+
+
+def basic_blocks(code: Code) -> Rows:
+    return Rows("Basic blocks", _frame(flow.block_rows(code.base), flow.BlockRow._fields))
+
+
+def loops(code: Code) -> Rows:
+    frame = _frame(flow.loop_rows(code), flow.LoopRow._fields)
+    note = "Cycles are estimated from nominal latencies, and the hottest from depth and size."
+    return Rows("Loops", frame.astype({"parent": "Int64", "line": "Int64"}), note)
+
+
+def dependencies(code: Code) -> Rows:
+    return Rows("Dependencies", _frame(flow.dependency_columns(code), None))
+
+
+def _frame(data: Any, columns: Sequence[str] | None) -> "pd.DataFrame":
+    import pandas as pd
+
+    return pd.DataFrame(data, columns=None if columns is None else list(columns))

@@ -1,0 +1,86 @@
+"""The analyses as the browser gets them, after the listing. static/insight.js reads these."""
+
+from dataclasses import asdict
+
+from explorer.analysis import occupancy
+from explorer.analysis.banks import conflicts_of
+from explorer.analysis.dependencies import FIRST_SCOREBOARD, Edges, producers, scoreboard_edges
+from explorer.analysis.findings import findings_of
+from explorer.analysis.liveness import liveness_of
+from explorer.analysis.loops import nest_of
+from explorer.analysis.pressure import peak_of
+from explorer.arch.registers import NAMES
+from explorer.arch.targets import shared_carve_outs, sm_limits
+from explorer.model.code import Code
+from explorer.model.image import BaseCode
+from explorer.model.launch import Launch
+from explorer.present.flow import loop_rows
+from explorer.present.story import mixes_of
+from explorer.present.words import LIMITER_NAMES
+from explorer.widgets.wire import Message
+
+_LONGEST_FILE_SENT = 5000  # lines; the toolkit's own headers are far longer
+
+
+def structure(kernel: BaseCode, launch: Launch | None) -> Message:
+    """What no patch changes."""
+    liveness, nest = liveness_of(kernel), nest_of(kernel)
+    fit = occupancy.expected_occupancy(kernel, launch)
+    number_of = {loop: number for number, loop in enumerate(nest.loops)}
+    return {
+        "registerNames": NAMES,
+        "reads": [each.reads for each in liveness.effects],
+        "writes": [each.writes for each in liveness.effects],
+        "live": liveness.pressure.tolist(),
+        "peakRow": peak_of(kernel).row,
+        "allocated": kernel.entry.registers,
+        "producers": _edges(producers(kernel), 0),
+        "loopOfRow": [number_of[loop] if loop else -1 for loop in nest.loop_of],
+        "mixes": mixes_of(kernel),
+        "files": {
+            path: lines
+            for path, lines in kernel.source.files.items()
+            if len(lines) <= _LONGEST_FILE_SENT
+        },
+        "sm": fit and sm_model(fit),
+    }
+
+
+def verdicts(code: Code, launch: Launch | None) -> Message:
+    """What depends on the control codes."""
+    return {
+        "scoreboards": _edges(scoreboard_edges(code), FIRST_SCOREBOARD),
+        "conflicts": [(each.row, each.cycles, each.registers) for each in conflicts_of(code)],
+        "loops": [loop._asdict() for loop in loop_rows(code)],
+        "findings": list(map(asdict, findings_of(code, launch))),
+    }
+
+
+def sm_model(fit: occupancy.Occupancy) -> Message:
+    """What static/occupancy.js needs to answer a slider without asking Python."""
+    demand, limits = fit._demand, sm_limits(fit._demand.target)
+    counts = range(1, occupancy.MOST_REGISTERS + 1)
+    sizes = shared_carve_outs(demand.target)
+    preferred = sizes[-1] if demand.carveout is None else demand.carveout * sizes[-1] // 100
+    return {
+        "arch": fit.arch,
+        "start": {name: getattr(demand, name) for name in ("threads", "registers", "shared")},
+        "maxThreads": demand.max_threads,
+        "warps": limits.warps,
+        "fixedLimits": {
+            name: fit.limits[name] for name in ("barriers", "blocks") if name in fit.limits
+        },
+        "warpsByRegisters": [limits.warps, *map(occupancy.warps_that_registers_allow, counts)],
+        "sharedSizes": [size for size in sizes if size >= preferred],
+        "sharedUnit": occupancy.shared_unit(demand.target),
+        "reservedShared": occupancy.reserved_shared(demand.target),
+        "limiterNames": LIMITER_NAMES,
+    }
+
+
+def _edges(edges: Edges, first_resource: int) -> Message:
+    return {
+        "source": edges.source.tolist(),
+        "target": edges.target.tolist(),
+        "resource": (edges.resource - first_resource).tolist(),
+    }
