@@ -29,13 +29,15 @@ notebooks: .venv/has-test
 	  --ExecutePreprocessor.store_widget_state=False --ExecutePreprocessor.record_timing=False \
 	  notebooks/*.ipynb
 
-benchmark: .venv/has-test .toolkit/installed .libraries/nvidia-cublas
+benchmark: .venv/has-test .toolkit/installed $(LIBRARIES)
 	$(BIN)/python -m tools.benchmark_widget
 	$(BIN)/python -m tools.benchmark_loading .libraries/nvidia-cublas
+	$(BIN)/python -m tools.benchmark_analysis $$(find $(LIBRARIES) -path '*cu12*/libcurand.so.*')
 
 compare: .venv/has-test $(LIBRARIES)
 	$(BIN)/python -m tools.compare_library $(COMPARE_FLAGS) \
 	  $$(find $(LIBRARIES) -name 'libcublas*.so.*' -o -name 'libcurand.so.*')
+	$(BIN)/python -m tools.compare_operands $$(find $(LIBRARIES) -name 'libcublas*.so.*')
 
 fuzz: .venv/has-test
 	$(BIN)/python -m tools.fuzz

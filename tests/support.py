@@ -84,3 +84,11 @@ def stored_value(kernel):
     register = re.search(r"^STG.*, (R\d+)$", texts, re.MULTILINE)[1]
     value = re.findall(rf"^\S+ {register}, .*?(\S+)$", texts, re.MULTILINE)[-1]
     return int(value, 16) if value.startswith("0x") else int(np.float16(value).view("u2"))
+
+
+def without_spill_marks(kernel):
+    """As if from CUDA 12.4: the toolkit's version is changed, and the marks then go unread."""
+    elf = kernel._code.base.image.cubin.elf
+    name = f".nv.info.{kernel.name}"
+    records = struct.pack("<BBHI", 4, 0x37, 4, 124) + elf.contents(elf.by_name[name])
+    return ex.load(with_section(kernel.cubin, name, records)).kernel(kernel.name)

@@ -6,16 +6,14 @@ The peer is what one would do without this widget: the listing as an ipywidgets.
 import argparse
 import os
 import statistics
-import subprocess
 import tempfile
 from pathlib import Path
 
-from sample_cubins.build import find_nvcc
 from tools.jupyter_lab import Notebook, running_lab
+from tools.large_kernel import generated_cubin
 
 _FIRST_PAINT_TARGET_MS, _CLICK_TARGET_MS = 1000, 100
 _PAINTS, _CLICKS = 5, 21
-_SECTIONS = 1300
 
 _SET_UP = """
 import html, explorer as ex
@@ -44,30 +42,6 @@ _TIMED = """async ([start, done]) => {
   await frame();
   return performance.now() - began;
 }"""
-
-
-def generated_cubin(folder: Path) -> Path:
-    """Over 40,000 instructions with line info, loads, reuse, branches and loops."""
-    nvcc = find_nvcc()
-    if nvcc is None:
-        raise SystemExit("Give a cubin, or run `make toolkit` so that one can be compiled.")
-    sections = "".join(
-        f"""
-  x = v[i + {at}];
-  a = fmaf(a, x, b); b = fmaf(b, x, c); c = fmaf(c, x, d); d = fmaf(d, x, a);
-  a = __expf(a) * {at}.5f; b = fmaxf(b, c) * d;
-  for (int trip = 0; trip < n && a > x; ++trip) a = a * c + v[trip];
-  v[i + {at}] = a + b; i ^= __float_as_int(d) & 3;"""
-        for at in range(_SECTIONS)
-    ).replace("  for (", "#pragma unroll 1\n  for (")
-    source = folder / "large.cu"
-    source.write_text(
-        "__global__ void large(volatile float *v, int n) {\n"
-        f"  int i = threadIdx.x; float x, a = 1, b = 2, c = 3, d = 4;{sections}\n}}\n"
-    )
-    cubin = source.with_suffix(".cubin")
-    subprocess.run([nvcc, "-cubin", "-lineinfo", "-arch=sm_86", source, "-o", cubin], check=True)
-    return cubin
 
 
 def _first_paint_ms(notebook: Notebook, cell: int, selector: str) -> float:

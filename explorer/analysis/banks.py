@@ -7,8 +7,8 @@ than the cycles for which it holds its pipe anyway. The cache has an entry for e
 from typing import NamedTuple
 
 from explorer.analysis.flow import flow_of
+from explorer.analysis.memo import per_patch
 from explorer.arch import timings as facts
-from explorer.arch.opcodes import UNIT_OF
 from explorer.arch.registers import BANKS
 from explorer.model.code import Code
 from explorer.sass.control import column
@@ -25,6 +25,7 @@ class Conflict(NamedTuple):
     keeper: int | None  # the row before, if a reuse flag there would take one of them off
 
 
+@per_patch
 def conflicts_of(code: Code) -> list[Conflict]:
     """The cache is taken to be empty where a block starts, and after a yield."""
     kernel, controls = code.base, code.controls()
@@ -32,15 +33,18 @@ def conflicts_of(code: Code) -> list[Conflict]:
     kept = (column(controls, "reuse") * column(controls, "yields")).tolist()
     stays = column(controls, "yields").tolist()
     pipes = facts.PIPE_CYCLES | {"fp32": facts.timings(kernel.target).fp32_pipe}
-    units = [UNIT_OF.get(opcode) for opcode in kernel.opcodes]
+    units = kernel.units
     conflicts = []
     for number in sorted(flow.order):
         block = flow.blocks[number]
         cache: dict[int, int] = {}  # by slot and bank
         for row in block.rows:
-            if (unit := units[row]) in _UNITS_WITH_A_CACHE:
+            unit, slots = units[row], effects[row].slots
+            if not cache and not kept[row] and len(slots) <= pipes.get(unit or "", len(slots)):
+                continue  # most rows: too few operands to conflict
+            if unit in _UNITS_WITH_A_CACHE:
                 fetched: list[set[int]] = [set(), set()]
-                for slot, register, _ in effects[row].slots:
+                for slot, register, _ in slots:
                     entry = slot * BANKS + register % BANKS
                     if cache.pop(entry, None) != register:
                         fetched[register % BANKS].add(register)
@@ -48,7 +52,7 @@ def conflicts_of(code: Code) -> list[Conflict]:
                         cache[entry] = register
                 busiest = fetched[len(fetched[1]) > len(fetched[0])]
                 if len(busiest) > 1 and unit in _UNITS_THAT_CONFLICT:
-                    wide = any(width > 1 for *_, width in effects[row].slots)
+                    wide = any(width > 1 for *_, width in slots)
                     if (lost := len(busiest) - pipes[unit]) > 0 and not wide:
                         can_keep = row > block.first and units[row - 1] in _UNITS_WITH_A_CACHE
                         keeper = _keeper(code, row, busiest) if can_keep else None

@@ -4,6 +4,7 @@ An edge that a chain of others implies is left out: a write depends on the last 
 reads since, and not on earlier ones. Edges stay within a function; a call stands for its callee.
 """
 
+import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,24 +14,23 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from explorer.analysis.flow import Flow, flow_of
+from explorer.analysis.flow import flow_of
 from explorer.analysis.liveness import liveness_of
 from explorer.analysis.memo import per_kernel
-from explorer.analysis.reaching import MOST_SOURCES, Change, Reaching
-from explorer.arch.memory import SPACES, memory_effects
+from explorer.analysis.reaching import Links, Numbers, distinct, links
+from explorer.arch.memory import ALL_SPACES, SPACES, memory_effects
 from explorer.arch.registers import NAMES
 from explorer.model.code import Code
 from explorer.model.image import BaseCode
-from explorer.sass.control import NO_BARRIER, SCOREBOARDS, Packed, column
+from explorer.sass.control import SCOREBOARDS, column
 
 # What an edge is about: a register, then the memory spaces, then the scoreboards.
 FIRST_SPACE = len(NAMES)
 FIRST_SCOREBOARD = FIRST_SPACE + len(SPACES)
 RESOURCES = (*NAMES, *SPACES, *(f"SB{board}" for board in range(SCOREBOARDS)))
 
-# Each resource has two channels: what may have made its value, and what touched it since a write.
-_ACCESSES = FIRST_SCOREBOARD
 _COUNTED_WAIT = re.compile(r"DEPBAR\.LE SB([0-5]), (0x\w+)")
+_LISTED_WAITS = re.compile(r"\{([0-5,]+)\}")
 
 
 class Kind(IntEnum):
@@ -43,172 +43,110 @@ class Kind(IntEnum):
 
 @dataclass(frozen=True)
 class Edges:
-    """Columns, sorted by `target`. Both ends are rows."""
+    """Columns, in no order. Both ends are rows."""
 
-    source: NDArray[np.int64]
-    target: NDArray[np.int64]
-    kind: NDArray[np.int64]
-    resource: NDArray[np.int64]
-    crowded: frozenset[int]  # rows that have only their nearest MOST_SOURCES for some resource
-
-    def where(self, chosen: NDArray[np.bool_]) -> "Edges":
-        columns = (self.source, self.target, self.kind, self.resource)
-        source, target, kind, resource = (each[chosen] for each in columns)
-        return Edges(source, target, kind, resource, self.crowded)
+    source: Numbers
+    target: Numbers
+    kind: NDArray[np.int8]
+    resource: Numbers
+    crowded: Numbers  # rows that have only their nearest MOST_SOURCES for some resource
 
     def into(self, row: int) -> list[tuple[int, int]]:
         """The source and resource of each edge that ends at a row."""
-        first, end = np.searchsorted(self.target, (row, row + 1))
-        return self._pairs[first:end]
+        order, bounds = self._by_target
+        chosen = order[bounds[row] : bounds[row + 1]] if row + 1 < len(bounds) else order[:0]
+        return list(zip(self.source[chosen].tolist(), self.resource[chosen].tolist(), strict=True))
 
     @cached_property
-    def _pairs(self) -> list[tuple[int, int]]:
-        return list(zip(self.source.tolist(), self.resource.tolist(), strict=True))
+    def _by_target(self) -> tuple[NDArray[np.intp], list[int]]:
+        return np.argsort(self.target), [0, *np.cumsum(np.bincount(self.target)).tolist()]
 
 
-class _Collector:
-    """Edges within a block are known at once; questions about earlier blocks wait until the end."""
+def _edges(found: Links, kind: Kind | NDArray[np.int8], first_resource: int = 0) -> Edges:
+    kinds = np.broadcast_to(np.asarray(kind, np.int8), found.source.shape)
+    resources = found.channel + first_resource if first_resource else found.channel
+    return Edges(found.source, found.target, kinds, resources, found.crowded)
 
-    def __init__(self, flow: Flow) -> None:
-        self.flow = flow
-        self.triples: list[int] = []  # source, target and channel, in a row
-        self.questions: list[tuple[int, int]] = []  # row and channel
-        self.changes: dict[int, Change] = {}
-        self.crowded: set[int] = set()
 
-    def finish(self) -> NDArray[np.int64]:
-        """The sources, targets and channels, as three rows."""
-        reaching, triples = Reaching(self.flow, self.changes), self.triples
-        for row, channel in self.questions:
-            sources, whole = reaching.at_start(self.flow.block_of[row], channel, row)
-            for source in sources:
-                triples += (source, row, channel)
-            if not whole:
-                self.crowded.add(row)
-        table = np.array(triples, np.int64).reshape(-1, 3)
-        return table[np.argsort(table[:, 1], kind="stable")].T.copy()
+def _keys(kernel: BaseCode, channels_by_row: Sequence[Sequence[int]]) -> Numbers:
+    rows = np.arange(len(kernel)).repeat(list(map(len, channels_by_row)))
+    channels = np.fromiter(itertools.chain.from_iterable(channels_by_row), np.int64, len(rows))
+    return distinct((channels * len(kernel) + rows)[run_order(kernel)[rows] >= 0])
 
 
 @per_kernel
-def data_edges(kernel: BaseCode) -> Edges:
-    """Through registers and memory. No patch of control codes changes these."""
-    flow, effects = flow_of(kernel), liveness_of(kernel).effects
-    spaces = {
-        opcode: [tuple(FIRST_SPACE + at for at in each) for each in memory_effects(opcode)]
-        for opcode in set(kernel.opcodes)
-    }
-    collector, written = _Collector(flow), [0] * len(effects)
-    triples, questions = collector.triples, collector.questions
-    for number in flow.order:
-        held: dict[int, list[int]] = {}
-        emptied: set[int] = set()
-        for row in flow.blocks[number].rows:
-            reads, writes, _, written[row], guard, _, known = effects[row]
-            loads, stores = spaces[kernel.opcodes[row]]
-            is_sure = known and not guard and row not in flow.calls
-            for channel in (*reads, *loads, *[_ACCESSES + each for each in (*writes, *stores)]):
-                for source in held.get(channel, ()):
-                    triples += (source, row, channel)
-                if channel not in emptied:
-                    questions.append((row, channel))
-            for resource in (*reads, *loads):
-                held.setdefault(_ACCESSES + resource, []).append(row)
-            for resource in (*writes, *stores):
-                held[_ACCESSES + resource] = [row]
-                emptied.add(_ACCESSES + resource)
-                if is_sure or resource >= FIRST_SPACE:  # stores are in order among themselves
-                    held[resource] = [row]
-                    emptied.add(resource)
-                elif len(makers := held.setdefault(resource, [])) < MOST_SOURCES:
-                    makers.append(row)
-                else:
-                    makers[:] = (*makers[1:], row)
-                    collector.crowded.add(row)
-        collector.changes[number] = Change(emptied, held)
-    return _classified(collector, written)
-
-
-def _classified(collector: _Collector, written: list[int]) -> Edges:
-    """`written` has each row's registers."""
-    source, target, channel = collector.finish()
-    resource = channel % _ACCESSES
-    overwrites = np.flatnonzero(channel >= _ACCESSES)
-    kind = np.full(len(source), Kind.RAW, np.int64)
-    pairs = zip(source[overwrites].tolist(), resource[overwrites].tolist(), strict=True)
-    kind[overwrites] = Kind.WAR + np.array([written[row] >> at & 1 for row, at in pairs], np.int64)
-    kind[resource >= FIRST_SPACE] = Kind.MEMORY
-    return Edges(source, target, kind, resource, frozenset(collector.crowded))
+def _register_events(kernel: BaseCode) -> tuple[Numbers, Numbers]:
+    effects = liveness_of(kernel).effects
+    return _keys(kernel, [it.reads for it in effects]), _keys(kernel, [it.writes for it in effects])
 
 
 @per_kernel
 def producers(kernel: BaseCode) -> Edges:
-    edges = data_edges(kernel)
-    return edges.where(edges.kind == Kind.RAW)
+    """The RAW edges. A write that may not happen leaves the earlier ones in force."""
+    flow, (reads, writes) = flow_of(kernel), _register_events(kernel)
+    is_sure = np.array([each.known and not each.guard for each in kernel.effects])
+    is_sure[list(flow.calls)] = False
+    return _edges(links(flow, writes, writes[is_sure[writes % len(kernel)]], reads), Kind.RAW)
+
+
+@per_kernel
+def _overwrites(kernel: BaseCode) -> Edges:
+    reads, writes = _register_events(kernel)
+    found = links(flow_of(kernel), distinct(np.concatenate((reads, writes))), writes, writes)
+    kinds = np.full(len(NAMES) * len(kernel), Kind.WAR, np.int8)  # by key
+    kinds[writes] = Kind.WAW
+    return _edges(found, kinds[found.channel * len(kernel) + found.source])
+
+
+@per_kernel
+def _memory_order(kernel: BaseCode) -> list[Edges]:
+    """Any two accesses of one space are taken to meet, unless both are loads."""
+    flow, by_opcode = flow_of(kernel), {each: memory_effects(each) for each in set(kernel.opcodes)}
+    effects = [by_opcode[each] for each in kernel.opcodes]
+    for row in flow.calls:  # not every CALL is one
+        effects[row] = (), ALL_SPACES
+    loads, stores = (_keys(kernel, [each[at] for each in effects]) for at in (0, 1))
+    after_a_store = links(flow, stores, stores, loads)
+    before_a_store = links(flow, distinct(np.concatenate((loads, stores))), stores, stores)
+    return [_edges(each, Kind.MEMORY, FIRST_SPACE) for each in (after_a_store, before_a_store)]
 
 
 def scoreboard_edges(code: Code) -> Edges:
     """From each instruction that sets a scoreboard to the first on each path that awaits it."""
-    flow, controls = flow_of(code.base), code.controls()
-    writes, reads = (column(controls, name).tolist() for name in ("write_barrier", "read_barrier"))
-    waits, peeks = _waits(controls, code.base.opcodes, code.base.texts)
-    collector = _Collector(flow)
-    for number in flow.order:
-        held: dict[int, list[int]] = {}
-        emptied: set[int] = set()
-        for row in flow.blocks[number].rows:
-            for board in range(SCOREBOARDS) if waits[row] or row in peeks else ():
-                if waits[row] >> board & 1 or peeks.get(row) == board:
-                    for source in held.get(board, [])[-MOST_SOURCES:]:
-                        collector.triples += (source, row, board)
-                    if board not in emptied:
-                        collector.questions.append((row, board))
-                if waits[row] >> board & 1:
-                    held.pop(board, None)
-                    emptied.add(board)
-            if writes[row] != NO_BARRIER or reads[row] != NO_BARRIER:
-                for board in {writes[row], reads[row]} - {NO_BARRIER}:
-                    held.setdefault(board, []).append(row)
-        collector.changes[number] = Change(emptied, held)
-    setters, waiters, boards = collector.finish()
-    kind = np.full(len(setters), Kind.SCOREBOARD, np.int64)
-    return Edges(setters, waiters, kind, FIRST_SCOREBOARD + boards, frozenset(collector.crowded))
-
-
-def _waits(
-    controls: Packed, opcodes: Sequence[str], texts: Sequence[str]
-) -> tuple[list[int], dict[int, int]]:
-    """Each row's scoreboards that must reach zero; and those that DEPBAR lets stay above it."""
-    waits, peeks = column(controls, "wait_mask").tolist(), {}
-    for row in (row for row, opcode in enumerate(opcodes) if opcode == "DEPBAR"):
-        if found := _COUNTED_WAIT.search(texts[row]):
-            if int(found[2], 16):
-                peeks[row] = int(found[1])
-            else:
-                waits[row] |= 1 << int(found[1])
-        for listed in re.findall(r"\{([\d,]+)\}", texts[row]):
-            waits[row] |= sum(1 << int(board) for board in set(listed.split(",")))
-    return waits, peeks
+    kernel, controls = code.base, code.controls()
+    boards = np.arange(SCOREBOARDS)[:, None]
+    sets = (column(controls, "write_barrier") == boards) | (
+        column(controls, "read_barrier") == boards
+    )
+    drains = column(controls, "wait_mask") >> boards & 1 == 1
+    peeks = np.zeros_like(drains)  # waits that let some of the setters be unfinished
+    for row in (row for row, opcode in enumerate(kernel.opcodes) if opcode == "DEPBAR"):
+        if counted := _COUNTED_WAIT.search(kernel.texts[row]):
+            (peeks if int(counted[2], 16) else drains)[int(counted[1]), row] = True
+        if listed := _LISTED_WAITS.search(kernel.texts[row]):
+            drains[list(map(int, listed[1].split(","))), row] = True
+    runs = run_order(kernel) >= 0
+    gains, empties, asks = (np.flatnonzero(each & runs) for each in (sets, drains, drains | peeks))
+    return _edges(links(flow_of(kernel), gains, empties, asks), Kind.SCOREBOARD, FIRST_SCOREBOARD)
 
 
 def all_edges(code: Code) -> Edges:
-    data, boards = data_edges(code.base), scoreboard_edges(code)
-    order = np.argsort(np.concatenate((data.target, boards.target)), kind="stable")
-    source, target, kind, resource = (
-        np.concatenate((getattr(data, name), getattr(boards, name)))[order]
-        for name in ("source", "target", "kind", "resource")
-    )
-    return Edges(source, target, kind, resource, data.crowded | boards.crowded)
+    """No patch of control codes changes any but the scoreboards'."""
+    kernel = code.base
+    parts = [producers(kernel), _overwrites(kernel), *_memory_order(kernel), scoreboard_edges(code)]
+    names = Edges.__annotations__
+    return Edges(*(np.concatenate([getattr(part, name) for part in parts]) for name in names))
 
 
 @per_kernel
-def run_order(kernel: BaseCode) -> NDArray[np.int64]:
-    """Each row's place in an order in which only a loop's back edge goes backwards."""
+def run_order(kernel: BaseCode) -> Numbers:
+    """Each row's place in an order in which only back edges go backwards; -1 if it never runs."""
     flow, places = flow_of(kernel), np.full(len(kernel), -1, np.int64)
-    rows = [row for block in flow.order for row in flow.blocks[block].rows]
+    rows = flow.rows
     places[rows] = np.arange(len(rows))
     return places
 
 
-def is_carried(kernel: BaseCode, edges: Edges) -> NDArray[np.bool_]:
+def is_carried(kernel: BaseCode, source: Numbers, target: Numbers) -> NDArray[np.bool_]:
     """Whether each edge can only be reached by going round a loop."""
-    return np.asarray(run_order(kernel)[edges.source] >= run_order(kernel)[edges.target])
+    return np.asarray(run_order(kernel)[source] >= run_order(kernel)[target])

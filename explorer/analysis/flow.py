@@ -4,6 +4,7 @@ import bisect
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from explorer.analysis.memo import per_kernel
@@ -43,14 +44,18 @@ class Flow:
     calls: dict[int, int | None]  # by row: the function called, or None for one that is not here
     blind_jumps: list[int]  # the rows of indirect branches whose targets the cubin does not list
 
-    @property
+    @cached_property
     def order(self) -> list[int]:
         """The blocks that can be reached, each before those that it leads to, loops apart."""
         return [block for function in self.functions for block in function.blocks]
 
-    def function_at(self, row: int) -> Function | None:
-        number = self.function_of[self.block_of[row]]
-        return None if number is None else self.functions[number]
+    @cached_property
+    def rows(self) -> list[int]:
+        """Those of the blocks in `order`."""
+        return [row for block in self.order for row in self.blocks[block].rows]
+
+    def function_at(self, row: int) -> int | None:
+        return self.function_of[self.block_of[row]]
 
 
 @per_kernel

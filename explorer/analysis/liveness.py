@@ -38,10 +38,14 @@ class _Solver:
         self._returns = {block.last for block in flow.blocks if kernel.opcodes[block.last] == "RET"}
         self._calls_in: dict[int | None, list[int]] = {}
         for row in flow.calls:
-            self._calls_in.setdefault(flow.function_of[flow.block_of[row]], []).append(row)
-        self._survives_call: dict[int, int] = {}  # by row: what it does not surely overwrite
+            self._calls_in.setdefault(flow.function_at(row), []).append(row)
+        # By row: what it does not surely overwrite. A guarded write may leave the old value.
+        self._survives = [
+            ~it.write_bits if it.known and not it.guard else -1 for it in self._effects
+        ]
         self._transfers: dict[int, tuple[int, int]] = {}  # by block: what it needs, and lets pass
-        self._live_after = [_ALWAYS_LIVE] * len(kernel)
+        self._live_after = [0] * len(kernel)
+        self._pressure = [1] * len(kernel)
 
     def solve(self) -> Liveness:
         order = self._callees_first()
@@ -56,14 +60,7 @@ class _Solver:
             for row in self._calls_in.get(function, ()):
                 callee = self._flow.calls[row]
                 needed_after[callee] = needed_after.get(callee, 0) | self._live_after[row]
-        pressure = [
-            (
-                (live | each.read_bits | (0 if row in self._flow.calls else each.write_bits))
-                & VECTOR_BITS
-            ).bit_count()
-            for row, (live, each) in enumerate(zip(self._live_after, self._effects, strict=True))
-        ]
-        return Liveness(self._effects, self._live_after, np.array(pressure, np.int64))
+        return Liveness(self._effects, self._live_after, np.array(self._pressure, np.int64))
 
     def _callees_first(self) -> list[int]:
         """A recursive call meets a function that is not done, and counts as an external one."""
@@ -87,7 +84,8 @@ class _Solver:
                 prepared |= each.write_bits
             needs = prepared & (_ARGUMENTS | _RETURN_ADDRESS) | _ALWAYS_LIVE
             callee = (needs, _EVERYTHING & ~_SCRATCH, _SCRATCH)
-        needs, self._survives_call[row], writes = callee
+        needs, survives, writes = callee
+        self._survives[row] = -1 if self._effects[row].guard else survives
         reads = self._effects[row].read_bits | needs
         self._effects[row] = self._effects[row]._replace(
             reads=tuple(members(reads)),
@@ -100,8 +98,7 @@ class _Solver:
         """What a call of it reads, what may survive the call, and what it may write."""
         blocks, writes = self._flow.functions[function].blocks, 0
         for number in blocks:
-            block = self._flow.blocks[number]
-            self._transfers[number] = (self._before(block, 0), self._before(block, _EVERYTHING))
+            self._transfers[number] = self._transfer(self._flow.blocks[number])
         if function == 0:
             return 0, _EVERYTHING, 0
         for row in (row for number in blocks for row in self._flow.blocks[number].rows):
@@ -113,7 +110,15 @@ class _Solver:
         at_starts = self._at_starts(function, at_return)
         for number in self._flow.functions[function].blocks:
             block = self._flow.blocks[number]
-            self._before(block, self._at_end(block, at_starts, at_return), record=True)
+            live = self._at_end(block, at_starts, at_return)
+            for row in reversed(block.rows):
+                each = self._effects[row]
+                self._live_after[row] = live
+                used = live | each.read_bits | _ALWAYS_LIVE
+                # What a callee writes is counted in the callee.
+                held = used if row in self._flow.calls else used | each.write_bits
+                self._pressure[row] = (held & VECTOR_BITS).bit_count()
+                live = live & self._survives[row] | each.read_bits
 
     def _at_starts(self, function: int, at_return: int) -> dict[int, int]:
         order, blocks = self._flow.functions[function].blocks[::-1], self._flow.blocks
@@ -134,13 +139,10 @@ class _Solver:
             live |= at_starts.get(successor, 0)
         return live
 
-    def _before(self, block: Block, live: int, record: bool = False) -> int:
-        """What is live before a block, given what is after it."""
-        for row in range(block.last, block.first - 1, -1):
-            _, _, reads, written, guard, _, known = self._effects[row]
-            if record:
-                self._live_after[row] = live | _ALWAYS_LIVE
-            if known and not guard:  # a guarded write may leave the old value
-                live &= self._survives_call.get(row, ~written)
-            live |= reads
-        return live
+    def _transfer(self, block: Block) -> tuple[int, int]:
+        """What a block needs, and what it lets pass."""
+        needs, passes = 0, _EVERYTHING
+        for row in block.rows:
+            needs |= self._effects[row].read_bits & passes
+            passes &= self._survives[row]
+        return needs, passes

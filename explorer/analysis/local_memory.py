@@ -43,10 +43,7 @@ class Access(NamedTuple):
 def local_accesses(kernel: BaseCode) -> list[Access]:
     flow, by_function = flow_of(kernel), dict[int, list[Access]]()
     for row, opcode in enumerate(kernel.opcodes):
-        if (
-            opcode in ("LDL", "STL")
-            and (function := flow.function_of[flow.block_of[row]]) is not None
-        ):
+        if opcode in ("LDL", "STL") and (function := flow.function_at(row)) is not None:
             address = _ADDRESS.search(kernel.texts[row])
             offset = _frame_offset(kernel, row, address[1].split("+") if address else [], 0)
             size = sum(local_bytes(kernel.words[row : row + 1]))
@@ -58,9 +55,7 @@ def local_accesses(kernel: BaseCode) -> list[Access]:
 def array_bytes(kernel: BaseCode) -> int | None:
     """Of all the arrays in the kernel's own frame, which ptxas puts below its spills."""
     flow = flow_of(kernel)
-    own = [
-        each for each in local_accesses(kernel) if flow.function_of[flow.block_of[each.row]] == 0
-    ]
+    own = [each for each in local_accesses(kernel) if flow.function_at(each.row) == 0]
     spills = [each.offset for each in own if each.use is Use.SPILL and each.offset is not None]
     has_helper_frame = len(own) < len(local_accesses(kernel))
     if not any(each.use is Use.INDEXED for each in own) or (has_helper_frame and not spills):
@@ -75,7 +70,7 @@ def _explained(kernel: BaseCode, function: int, accesses: list[Access]) -> list[
     scratch = _scratch_rows(kernel, accesses)
     rest = [each for each in accesses if each.row not in scratch]
     indexed = any(each.use is Use.INDEXED for each in rest)
-    calls = any(flow.function_of[flow.block_of[row]] == function for row in flow.calls)
+    calls = any(flow.function_at(row) == function for row in flow.calls)
     leaks = _leaks_address(kernel, function)
     spills = _spill_rows(kernel, rest, shares_frame=indexed or leaks)
     saves = _saved_registers(kernel, rest) if function else set()
@@ -149,7 +144,7 @@ def _leaks_address(kernel: BaseCode, function: int) -> bool:
         each.read_bits >> STACK_POINTER & 1
         and not each.write_bits >> STACK_POINTER & 1
         and kernel.opcodes[row] not in ("LDL", "STL")
-        and flow.function_of[flow.block_of[row]] == function
+        and flow.function_at(row) == function
         for row, each in enumerate(kernel.effects)
     )
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 from explorer.analysis.flow import Flow, flow_of
 from explorer.analysis.memo import per_kernel
-from explorer.arch.opcodes import UNIT_OF
 from explorer.model.image import BaseCode
 
 # With no launch there are no trip counts, so a level of nesting is taken to multiply work by this.
@@ -81,7 +80,7 @@ def nest_of(kernel: BaseCode) -> Nest:
 
 def size_of(kernel: BaseCode, rows: Sequence[int]) -> int:
     """In instructions, with a tensor one counted as the many cycles that it takes."""
-    tensor = sum(UNIT_OF.get(kernel.opcodes[row]) == "tensor" for row in rows)
+    tensor = list(map(kernel.units.__getitem__, rows)).count("tensor")
     return len(rows) + _TENSOR_WEIGHT * tensor
 
 

@@ -7,7 +7,7 @@ SPACES = ("global", "shared", "local", "tensor")
 
 _GLOBAL, _SHARED, _LOCAL, _TENSOR = range(len(SPACES))
 _GENERIC = (_GLOBAL, _SHARED, _LOCAL)
-_ALL = (*_GENERIC, _TENSOR)
+ALL_SPACES = (*_GENERIC, _TENSOR)
 _Spaces = tuple[int, ...]
 
 _OPCODES_BY_EFFECT: dict[tuple[_Spaces, _Spaces], str] = {
@@ -25,7 +25,6 @@ _OPCODES_BY_EFFECT: dict[tuple[_Spaces, _Spaces], str] = {
     ((_TENSOR,), ()): "LDTM",
     ((), (_TENSOR,)): "STTM UTCATOMSWS UTCSHIFT",
     ((_SHARED,), (_TENSOR,)): "UTCCP UTCHMMA UTCIMMA UTCOMMA UTCQMMA",
-    ((), _ALL): "CALL",
 }
 _EFFECTS = {name: effect for effect, names in _OPCODES_BY_EFFECT.items() for name in names.split()}
 
@@ -33,7 +32,7 @@ _EFFECTS = {name: effect for effect, names in _OPCODES_BY_EFFECT.items() for nam
 def memory_effects(opcode: str) -> tuple[_Spaces, _Spaces]:
     """The spaces that it only reads, and those that it writes. A barrier counts as a write."""
     if opcode not in ROLES:
-        return (), _ALL
+        return (), ALL_SPACES
     if UNIT_OF.get(opcode) == "sync":
         return (), (_GLOBAL, _SHARED, _TENSOR)
     return _EFFECTS.get(opcode, ((), ()))

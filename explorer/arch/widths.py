@@ -17,6 +17,7 @@ _FLOAT_TYPE = re.compile(r"B?F\d+")
 _MMA_SHAPE = re.compile(r"\.(16|8)x?(8)x?(\d+)")
 _ELEMENT_BITS = {"TF32": 32, "S4": 4, "U4": 4}
 _ELEMENT_BITS_BY_LETTER = {"H": 16, "I": 8, "Q": 8, "O": 4, "B": 1, "D": 64}
+_TEXTURE_PARAMETERS = {"LL", "LB", "AOFFI", "DC", "MS", "B"}
 _BITS_IN_A_WARP_REGISTER = 32 * 32
 # The words of a bulk copy's first address, before a coordinate for each dimension of a tensor.
 _BULK_HEADERS = {"UTMALDG": 2, "UTMASTG": 1, "UTMAREDG": 1, "UTMAPF": 0, "UTMACCTL": 2}
@@ -35,11 +36,6 @@ def _memory(mnemonic: str, operands: Sequence[str]) -> Widths:
     return (min(_size(mnemonic), 4),) * 5  # 256 bits are printed as two operands
 
 
-def _compare_and_store(mnemonic: str, operands: Sequence[str]) -> Widths:
-    """Its result is a flag: a register, or from sm_100 a predicate."""
-    return (1,) * (1 + operands[0].startswith("R")) + (_size(mnemonic),) * 2
-
-
 def _matrices(mnemonic: str, _: Sequence[str]) -> Widths:
     count = int(last) if (last := mnemonic.rpartition(".")[2]) in ("2", "4") else 1
     return (count * (2 if re.search(r"\.MT?1616", mnemonic) else 1),) * 2
@@ -55,6 +51,29 @@ def _conversion(mnemonic: str, _: Sequence[str]) -> Widths:
 
 def _packed_floats(_: str, operands: Sequence[str]) -> Widths:
     return (2, *(2 if "F32x2" in operand else 1 for operand in operands[1:]))
+
+
+def _coordinates(text: str) -> int:
+    found = re.search(r"(ARRAY_)?(?:([123])D|CUBE)(_ARRAY)?", text)
+    return int(found[2] or 3) + bool(found[1] or found[3]) if found else 1
+
+
+def _texture(mnemonic: str, operands: Sequence[str]) -> Widths:
+    """The upper two channels, the lower two, the coordinates, the other parameters, the handle."""
+    modifiers, values = set(mnemonic.split(".")), [it for it in operands if "P" not in it]
+    channels = int(values[-1], 16).bit_count() if values[-1].startswith("0x") else 4
+    channels = -(-channels // 2) if "F16" in modifiers else channels
+    coordinates, extras = _coordinates(" ".join(values)), len(modifiers & _TEXTURE_PARAMETERS)
+    if "SCR" in modifiers:  # both operands share the parameters evenly
+        extras, coordinates = (coordinates + extras) // 2, (coordinates + extras + 1) // 2
+    widths = [max(channels - 2, 1), min(channels, 2), coordinates, max(extras, 1), 1, 1]
+    return tuple(
+        2 if it.startswith("UR") else width for it, width in zip(values, widths, strict=False)
+    )
+
+
+def _surface(mnemonic: str, operands: Sequence[str]) -> Widths:
+    return tuple(1 if it.startswith("UR") else _size(mnemonic) for it in operands if "P" not in it)
 
 
 def _mma(mnemonic: str, _: Sequence[str]) -> Widths:
@@ -99,8 +118,9 @@ _RULES: dict[str, _Rule] = {
     r"MATCH\b.*U64": (1, 2),
     r"(LD|ST)SM\b": _matrices,
     r"(LD|ST)TM\b": _tensor_memory,
-    r"ATOMS\.CAST\b": _compare_and_store,
     r"(LD|ST|ATOM|RED)[GLS]?\b|STAS|REDAS|LDGMC": _memory,
+    r"T(EX|LD4?|MML|XD|XQ)\b": _texture,
+    r"SU(LD|ST|ATOM|RED)\b": _surface,
     r"[HIQOBD]MMA\b": _mma,
     r"[HIQB]GMMA\b": _warpgroup_mma,
 }
@@ -125,7 +145,10 @@ def address_width(mnemonic: str, before: Sequence[str], name: str, suffix: str) 
         return 2 if before and before[-1].startswith("idesc") else 1
     if opcode in _BULK_HEADERS:
         rank = next((int(each[0]) for each in modifiers if re.fullmatch(r"\dD", each)), 0)
-        return _BULK_HEADERS[opcode] + rank if is_first else 2
+        from_shared = modifiers[:2] == ["G", "S"]
+        return _BULK_HEADERS[opcode] + rank if is_first else 1 if from_shared else 2
+    if opcode.startswith("SU"):
+        return _coordinates(mnemonic)
     if opcode == "LDGSTS" and is_first:  # its shared address
         return 1
     return 2 if "E" in modifiers and not suffix.startswith(".U32") else 1

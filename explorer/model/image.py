@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from explorer.arch.opcodes import UNIT_OF
 from explorer.arch.targets import FIRST_SM_WITH_128_BIT_CODE, Target
 from explorer.binary.cubin import Cubin, Entry
 from explorer.binary.elf import DamageError
@@ -218,7 +219,11 @@ class BaseCode:
 
     @cached_property
     def opcodes(self) -> tuple[str, ...]:
-        return tuple(map(syntax.opcode, self.texts))
+        return syntax.opcodes(self.texts)
+
+    @cached_property
+    def units(self) -> tuple[str | None, ...]:
+        return tuple(map(UNIT_OF.get, self.opcodes))
 
     @cached_property
     def effects(self) -> tuple[Effects, ...]:

@@ -90,13 +90,15 @@ def loop_rows(code: Code) -> list[LoopRow]:
 
 def dependency_columns(code: Code) -> dict[str, Any]:
     edges = all_edges(code)
+    order = np.lexsort((edges.resource, edges.source, edges.kind, edges.target))
+    source, target = edges.source[order], edges.target[order]
     return {
-        "source": edges.source * INSTRUCTION_BYTES,
-        "target": edges.target * INSTRUCTION_BYTES,
-        "kind": np.array(_KIND_NAMES, object)[edges.kind],
-        "resource": np.array(RESOURCES, object)[edges.resource],
-        "carried": is_carried(code.base, edges),
-        "complete": ~np.isin(edges.target, list(edges.crowded)),
+        "source": source * INSTRUCTION_BYTES,
+        "target": target * INSTRUCTION_BYTES,
+        "kind": np.array(_KIND_NAMES, object)[edges.kind[order]],
+        "resource": np.array(RESOURCES, object)[edges.resource[order]],
+        "carried": is_carried(code.base, source, target),
+        "complete": ~np.isin(target, edges.crowded),
     }
 
 

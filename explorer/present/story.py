@@ -14,7 +14,6 @@ from explorer.analysis.liveness import liveness_of
 from explorer.analysis.loops import nest_of
 from explorer.analysis.occupancy import expected_occupancy
 from explorer.analysis.pressure import peak_of
-from explorer.arch.opcodes import UNIT_OF
 from explorer.errors import counted
 from explorer.model.code import Code
 from explorer.model.image import BaseCode
@@ -86,16 +85,15 @@ def registers_sentence(code: Code) -> str:
 def mixes_of(kernel: BaseCode) -> list[tuple[str, Mix]]:
     """Of the code that can be reached, so without padding; and of the hottest loop."""
     flow, hottest = flow_of(kernel), nest_of(kernel).hottest
-    mixes = [
-        ("Whole kernel", _mix(kernel, (row for at in flow.order for row in flow.blocks[at].rows)))
-    ]
+    mixes = [("Whole kernel", _mix(kernel, flow.rows))]
     return mixes + ([("Hottest loop", _mix(kernel, hottest.own_rows))] if hottest else [])
 
 
 def _mix(kernel: BaseCode, rows: Iterable[int]) -> Mix:
-    counts = Counter(UNIT_OF.get(kernel.opcodes[row], "unclassified") for row in rows)
+    counts = Counter(map(kernel.units.__getitem__, rows))
     colours = {unit: colour for colour, units in unit_groups() for unit in units}
-    return [(unit, count, colours[unit]) for unit, count in counts.most_common()]
+    named = ((unit or "unclassified", count) for unit, count in counts.most_common())
+    return [(unit, count, colours[unit]) for unit, count in named]
 
 
 def _sparkline(kernel: BaseCode) -> str:

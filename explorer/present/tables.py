@@ -9,7 +9,6 @@ import pandas as pd
 
 from explorer.analysis.liveness import liveness_of
 from explorer.arch.latencies import latency_class
-from explorer.arch.opcodes import UNIT_OF
 from explorer.arch.registers import NAMES
 from explorer.model.code import Code
 from explorer.model.image import BaseCode
@@ -29,7 +28,7 @@ def instruction_table(code: Code) -> pd.DataFrame:
             "offset": base.offsets,
             "text": code.texts(),
             "opcode": base.opcodes,
-            "unit": pd.array([UNIT_OF.get(opcode) for opcode in base.opcodes], "string"),
+            "unit": pd.array(base.units, "string"),
             "stall": column(controls, "stall"),
             "yields": column(controls, "yields") == 0,
             "write_barrier": _barriers(controls, "write_barrier"),
@@ -67,7 +66,7 @@ def operand_table(kernel: BaseCode) -> pd.DataFrame:
         {
             "offset": kernel.offsets,
             "text": kernel.texts,
-            "unit": pd.array([UNIT_OF.get(opcode) for opcode in kernel.opcodes], "string"),
+            "unit": pd.array(kernel.units, "string"),
             "latency": pd.array(classes, "string"),
             "reads": registers["reads"],
             "writes": registers["writes"],

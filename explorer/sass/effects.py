@@ -16,7 +16,7 @@ from explorer.sass import syntax
 from explorer.sass.control import REUSE_SLOTS, Words
 
 _REGISTER = re.compile(r"(?<![\w.])(U?[RP])(\d+|Z|T)\b")
-_NUMBER = re.compile(r"\b0x[0-9a-f]+")
+_NUMBER = re.compile(r"0x(?<!\d0x)[0-9a-f]+")
 _PREDICATE = re.compile(r"!?U?P[\dT]")
 _BRACKETS = re.compile(r"(\w*)\[([^\]]*)\]")
 _LOAD_WITH_A_PREDICATE = re.compile(r"\bLDG(?:STS)?\..*\], !?P(\d)$")
@@ -29,6 +29,7 @@ _HIDDEN_DESCRIPTOR = {
     **dict.fromkeys(("LD", "LDG"), 32),
     **dict.fromkeys(("ATOM", "ATOMG", "LDGSTS", "RED", "ST", "STG"), 64),
 }
+_LDGSTS_HAS_A_DESCRIPTOR = 76  # a bit
 _REGISTER_FIELDS = (16, 24, 32, 64)
 _WIDEST_UNKNOWN_OPERAND = 4
 
@@ -62,22 +63,24 @@ class _Plan(NamedTuple):
 
 
 def effects_of(words: Words, texts: Sequence[str], target: Target) -> tuple[Effects, ...]:
+    """Large kernels are unrolled ones, in which most instructions repeat but for a constant."""
+    blanked = _NUMBER.sub("0", "\n".join(texts).replace(".reuse", "")).split("\n")
     plans: dict[tuple[str, ...], _Plan] = {}
-    result = []
-    blanked = _NUMBER.sub("0", "\n".join(texts).replace(".reuse", ""))
-    for row, text in enumerate(blanked.split("\n")):
+    by_text: dict[str, Effects] = {}
+
+    def work_out(row: int, text: str) -> Effects:
         pieces = _REGISTER.split(text)
         shape = (*pieces[::3], *pieces[1::3])
         plan = plans.get(shape) or plans.setdefault(shape, _plan(text, target))
         if plan.opcode in _TEXTURES:
-            plan = _plan(texts[row].replace(".reuse", ""), target)
-        extra_reads: Sequence[int] = ()
-        extra_writes: Sequence[int] = ()
+            return _effects(_plan(texts[row], target), pieces, [], [])
         if plan.hidden_descriptor or plan.opcode in _MASKED or not plan.known:
             word = int(words[row, 0]) | int(words[row, 1]) << 64
-            extra_reads, extra_writes = _unprinted(plan, texts[row], word)
-        result.append(_effects(plan, pieces, [*extra_reads], [*extra_writes]))
-    return tuple(result)
+            reads, writes = _unprinted(plan, texts[row], word)
+            return _effects(plan, pieces, [*reads], [*writes])
+        return by_text.setdefault(text, _effects(plan, pieces, [], []))
+
+    return tuple([by_text.get(text) or work_out(row, text) for row, text in enumerate(blanked)])
 
 
 def _effects(plan: _Plan, pieces: list[str], reads: list[int], writes: list[int]) -> Effects:
@@ -107,6 +110,8 @@ def _run(first: int, width: int) -> tuple[int, ...]:
 
 
 def _unprinted(plan: _Plan, text: str, word: int) -> tuple[Sequence[int], Sequence[int]]:
+    if plan.opcode == "LDGSTS" and not word >> _LDGSTS_HAS_A_DESCRIPTOR & 1:
+        return (), ()
     if plan.hidden_descriptor:
         return _run(FIRST_OF["UR"] + (word >> plan.hidden_descriptor & 63), 2), ()
     if plan.known:

@@ -1,11 +1,11 @@
 """The text of one instruction, as nvdisasm prints it."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 _PARTS = re.compile(r"(?:@(\S+) +)?(\S+) *(.*)")
-_OPCODE = re.compile(r"(?:@\S+ +)?(\w*)")
+_OPCODE = re.compile(r"^(?:@\S+ +)?(\w*).*", re.MULTILINE)
 # A reuse flag goes after the register and the bar of an absolute value, before any selector.
 _VECTOR_REGISTER = re.compile(r"(?<![\w.])R(?:\d+|Z)\b\|?")
 _REUSE = ".reuse"
@@ -32,6 +32,10 @@ def opcode(text: str) -> str:
     """The bare mnemonic; quicker than `parse`."""
     match = _OPCODE.match(text)
     return match[1] if match else ""
+
+
+def opcodes(texts: Sequence[str]) -> tuple[str, ...]:
+    return tuple(_OPCODE.findall("\n".join(texts)))
 
 
 def mnemonic(text: str) -> str:

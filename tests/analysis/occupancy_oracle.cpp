@@ -5,9 +5,9 @@
 #include "cuda_occupancy.h"
 
 int main() {
-  int sm, warps, shared_kib, threads, registers, shared, dynamic, barriers;
-  while (scanf("%d %d %d %d %d %d %d %d", &sm, &warps, &shared_kib, &threads, &registers, &shared,
-               &dynamic, &barriers) == 8) {
+  int sm, warps, shared_kib, threads, registers, shared, dynamic, barriers, carveout;
+  while (scanf("%d %d %d %d %d %d %d %d %d", &sm, &warps, &shared_kib, &threads, &registers, &shared,
+               &dynamic, &barriers, &carveout) == 9) {
     cudaOccDeviceProp gpu;
     gpu.computeMajor = sm / 10;
     gpu.computeMinor = sm % 10;
@@ -30,6 +30,7 @@ int main() {
     kernel.numBlockBarriers = barriers;
 
     cudaOccDeviceState state;
+    state.carveoutConfig = carveout;  // -1 is the default
     cudaOccResult result;
     if (cudaOccMaxActiveBlocksPerMultiprocessor(&result, &gpu, &kernel, &state, threads, dynamic))
       return 1;

@@ -10,7 +10,7 @@ from elftools.elf.elffile import ELFFile
 
 import explorer as ex
 from explorer.binary.elf import Elf
-from tests.support import SAMPLES, ptxas_figures, retargeted, with_section
+from tests.support import SAMPLES, ptxas_figures, retargeted, without_spill_marks
 from tools.compare_with_cuobjdump import compare
 
 
@@ -79,14 +79,9 @@ def test_called_functions_are_not_kernels(compile_case, flags):
 
 
 def test_spills_are_unknown_where_an_old_compiler_left_them_unmarked(saxpy):
-    def as_if_from_cuda_12_4(kernel):
-        version = struct.pack("<BBHI", 4, 0x37, 4, 124)
-        cubin = with_section(kernel.cubin, f".nv.info.{kernel.name}", version)
-        return ex.load(cubin).kernel(kernel.name).resources
-
     uses_local_memory = ex.sample("sgemm", "sm_86").kernel("sgemm_local")
-    assert as_if_from_cuda_12_4(uses_local_memory).spill_stores is None
-    assert as_if_from_cuda_12_4(saxpy).spill_stores == 0
+    assert without_spill_marks(uses_local_memory).resources.spill_stores is None
+    assert without_spill_marks(saxpy).resources.spill_stores == 0
 
 
 def test_a_future_target_loads_as_far_as_it_can(saxpy):

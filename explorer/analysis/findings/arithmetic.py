@@ -4,7 +4,6 @@ import re
 
 from explorer.analysis.findings.finding import Finding, Subject
 from explorer.arch.latencies import has_slow_fp64
-from explorer.arch.opcodes import UNIT_OF
 from explorer.errors import counted
 from explorer.sass.control import INSTRUCTION_BYTES
 
@@ -36,7 +35,7 @@ def slow_fp64(subject: Subject) -> Finding | None:
     kernel = subject.kernel
     if not has_slow_fp64(kernel.target):
         return None
-    doubles = (row for row, opcode in enumerate(kernel.opcodes) if UNIT_OF.get(opcode) == "fp64")
+    doubles = (row for row, unit in enumerate(kernel.units) if unit == "fp64")
     if not (rows := subject.in_own_loops(doubles)):
         return None
     widens = any("F2F.F64.F32" in text for text in kernel.texts)

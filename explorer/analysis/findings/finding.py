@@ -43,8 +43,7 @@ class Subject:
         return sum(map(self.nest.weight, rows)) / self._work
 
     def in_own_loops(self, rows: Iterable[int]) -> list[int]:
-        function_of, block_of = self.flow.function_of, self.flow.block_of
-        return [row for row in rows if self.nest.loop_of[row] and function_of[block_of[row]] == 0]
+        return [row for row in rows if self.nest.loop_of[row] and self.flow.function_at(row) == 0]
 
     def worst(self, rows: Sequence[int]) -> int:
         """The first row of the source line that has most of their weight."""

@@ -1,9 +1,11 @@
 """Findings about local and global memory."""
 
+import functools
+import itertools
 import re
 from collections import Counter
+from collections.abc import Iterator
 
-from explorer.analysis.dependencies import producers
 from explorer.analysis.findings.finding import Finding, Subject
 from explorer.analysis.local_memory import Access, Use, array_bytes, local_accesses
 from explorer.model.image import BaseCode
@@ -118,18 +120,14 @@ def narrow_access(subject: Subject) -> Finding | None:
     kernel = subject.kernel
     everything = [row for row, opcode in enumerate(kernel.opcodes) if opcode in ("LDG", "STG")]
     groups: dict[tuple[int, object], dict[int, int]] = {}
-    for row in everything:
-        if not (found := _GLOBAL_ACCESS.match(kernel.texts[row])):
-            continue
-        guard, opcode, modifiers, base, offset = found.groups()
-        size = next((_SIZES[each] for each in modifiers.split(".") if each in _SIZES), 4)
-        if size <= 4 and not re.search("STRONG|MMIO", modifiers):  # volatile ones cannot be joined
-            registers = (int(base[1:]), abs(kernel.effects[row].guard))
-            made_by = frozenset(
-                pair for pair in producers(kernel).into(row) if pair[1] in registers
-            )
-            key = size, (subject.flow.block_of[row], guard, opcode, base, made_by)
-            groups.setdefault(key, {})[int(offset or "0", 16)] = row
+    for row, versions in _with_versions(subject, everything):
+        if found := _GLOBAL_ACCESS.match(kernel.texts[row]):
+            guard, opcode, modifiers, base, offset = found.groups()
+            if size := _size_if_narrow(modifiers):
+                predicate = abs(kernel.effects[row].guard)
+                values = (versions.get(int(base[1:])), predicate and versions.get(predicate))
+                key = size, (subject.flow.block_of[row], guard, opcode, base, values)
+                groups.setdefault(key, {})[int(offset or "0", 16)] = row
     rows = [row for (size, _), at in groups.items() for row in _in_runs(at, size)]
     if not rows or subject.share(rows) < _LEAST_SHARE_OF_ACCESSES * subject.share(everything):
         return None
@@ -142,6 +140,27 @@ def narrow_access(subject: Subject) -> Finding | None:
         "If the pointers are aligned, access four elements at once through a type such as float4 "
         "or uchar4.",
     )
+
+
+def _with_versions(subject: Subject, rows: list[int]) -> Iterator[tuple[int, dict[int, int]]]:
+    """Each row, with the last write of each register since its block's first such row."""
+    for _, group in itertools.groupby(rows, subject.flow.block_of.__getitem__):
+        together = list(group)
+        if len(together) < _ELEMENTS_WORTH_A_VECTOR:
+            continue
+        versions: dict[int, int] = {}
+        for previous, row in itertools.pairwise([together[0], *together]):
+            for between in range(previous, row):
+                for register in subject.kernel.effects[between].writes:
+                    versions[register] = between
+            yield row, versions
+
+
+@functools.cache
+def _size_if_narrow(modifiers: str) -> int | None:
+    size = next((_SIZES[each] for each in modifiers.split(".") if each in _SIZES), 4)
+    is_volatile = re.search("STRONG|MMIO", modifiers)  # those cannot be joined
+    return size if size <= 4 and not is_volatile else None
 
 
 def _in_runs(row_at: dict[int, int], size: int) -> list[int]:

@@ -1,0 +1,117 @@
+"""Hold reads, writes and peak register pressure against `nvdisasm -plr`, target by target."""
+
+import argparse
+import random
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import explorer as ex
+from explorer.analysis.flow import flow_of
+from explorer.model.code import Code
+from explorer.sass import syntax
+from tools.life_ranges import Row, charts
+
+TARGETS = ("sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_120")
+
+_EXEMPT = ("CALL", "RET", "P2R", "R2P")
+_BEYOND_THE_CHART = re.compile(r"UR(6[3-9]|[7-9]\d)")  # it has no column after UR62
+_LEAST_AGREEMENT = 0.999
+_PEAK_TOLERANCE = 2
+_KERNELS_A_CUBIN, _LARGEST_KERNEL = 4, 10_000
+
+
+@dataclass
+class Outcome:
+    counts: Counter[str] = field(default_factory=Counter)
+    differences: Counter[str] = field(default_factory=Counter)  # by mnemonic
+    peaks: list[str] = field(default_factory=list)  # beyond the tolerance
+
+    def add(self, other: "Outcome") -> None:
+        self.counts.update(other.counts)
+        self.differences.update(other.differences)
+        self.peaks += other.peaks
+
+    @property
+    def agreement(self) -> float:
+        return 1 - self.differences.total() / self.counts["instructions"]
+
+
+def compare(kernels: Sequence[ex.Kernel]) -> Outcome:
+    """Kernels of one cubin."""
+    outcome = Outcome()
+    for kernel, chart in zip(kernels, charts(kernels), strict=True):
+        table = kernel.table()
+        table = table[table.offset.isin(chart) & ~table.opcode.isin(_EXEMPT)]
+        for offset, text, *ours in table[["offset", "text", "reads", "writes"]].to_numpy().tolist():
+            charted = [
+                {name for name in each if not _BEYOND_THE_CHART.match(name)} for each in ours
+            ]
+            outcome.counts["beyond"] += charted != list(map(set, ours))
+            if charted != [*chart[offset][:2]]:
+                outcome.differences[syntax.mnemonic(text)] += 1
+        outcome.counts.update(instructions=len(table), tensor=int((table.unit == "tensor").sum()))
+        if "CALL" not in kernel._code.base.opcodes:
+            outcome.counts["peaks"] += 1
+            peak, theirs = kernel.registers().peak, max(row.live for row in chart.values())
+            if abs(peak - theirs) > _PEAK_TOLERANCE:
+                why = "; its chart contradicts itself" if _contradicts_itself(kernel, chart) else ""
+                outcome.peaks.append(f"{kernel.name[:80]}: {peak}, not {theirs}{why}")
+    return outcome
+
+
+def _contradicts_itself(kernel: ex.Kernel, chart: dict[int, Row]) -> bool:
+    """Whether more registers become live at a row than it writes, coming from the row before."""
+    flow = flow_of(kernel._code.base)
+    rows = [row for at in flow.order for row in flow.blocks[at].rows[1:]]
+    rows += [flow.blocks[at].first for at in flow.order if at - 1 in flow.blocks[at].predecessors]
+    pairs = ((chart.get(16 * row - 16), chart.get(16 * row)) for row in rows)
+    return any(a and b and b.live > a.live + len(b.writes) for a, b in pairs)
+
+
+def chosen(library: ex.Library, arch: str, cubins: int) -> list[list[ex.Kernel]]:
+    """A seeded sample, half of it from the cubins with tensor-core kernels if there are any."""
+    by_image = defaultdict(list)
+    for base in library._matching(None, arch):
+        if len(base) <= _LARGEST_KERNEL and base.image.cubin.elf.header.abi >= 8:
+            by_image[base.image, bool(base.summary.mix and base.summary.mix[0])].append(
+                ex.Kernel(Code(base))
+            )
+    rng, groups = random.Random(arch), list(by_image.items())
+    rng.shuffle(groups)
+    tensor = [kernels for (_, has_tensor), kernels in groups if has_tensor][: cubins // 2]
+    others = [kernels for (_, has_tensor), kernels in groups if not has_tensor]
+    picked = (tensor + others)[:cubins]
+    return [rng.sample(each, min(len(each), _KERNELS_A_CUBIN)) for each in picked]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("libraries", type=Path, nargs="+")
+    parser.add_argument("--cubins", type=int, default=8, help="of each library, for each target")
+    given, missed = parser.parse_args(), False
+    with ProcessPoolExecutor() as pool:
+        for arch in TARGETS:
+            total = Outcome()
+            for file in given.libraries:
+                for each in pool.map(compare, chosen(ex.load(file), arch, given.cubins)):
+                    total.add(each)
+            counts = total.counts
+            print(
+                f"{arch}: {total.agreement:.4%} of {counts['instructions']:,} instructions "
+                f"({counts['tensor']:,} tensor, {counts['beyond']:,} with registers beyond the "
+                f"chart) {dict(total.differences)}; "
+                f"{len(total.peaks)} of {counts['peaks']} peaks differ",
+                *(f"  {each}" for each in total.peaks),
+                sep="\n",
+                flush=True,
+            )
+            missed |= total.agreement < _LEAST_AGREEMENT or bool(total.peaks)
+    raise SystemExit(missed)
+
+
+if __name__ == "__main__":
+    main()
