@@ -4,28 +4,28 @@ import re
 from enum import Enum
 from typing import NamedTuple
 
+from explorer.analysis.addresses import sum_at
 from explorer.analysis.dependencies import producers
 from explorer.analysis.flow import flow_of
+from explorer.analysis.math_library import (
+    SCRATCH_BYTES,
+    angle_tests,
+    is_in_a_helper,
+    large_angle_rows,
+)
 from explorer.analysis.memo import per_kernel
-from explorer.arch.registers import FIRST_OF, STACK_POINTER
+from explorer.arch.registers import STACK_POINTER
 from explorer.model.image import BaseCode
-from explorer.sass import syntax
 from explorer.sass.control import INSTRUCTION_BYTES
 from explorer.sass.encoding import local_bytes
 
 _ADDRESS = re.compile(r"\[(.*)\]")
-_REGISTER = re.compile(r"(U?R)(\d+)")
-_COPIES_AND_SUMS = re.compile(r"U?(MOV|IADD3?|VIADD)$|IMAD\.(MOV|MOV\.U32|IADD|U32)$|R2UR$")
-_LONGEST_DERIVATION = 8
-# Beyond this argument, sinf and cosf reduce it in a scratch array.
-_LARGE_ANGLE = "105615"
-_SCRATCH_BYTES = 32
-_MATH_HELPERS = ("__internal_", "__cuda_")
 
 
 class Use(Enum):
     INDEXED = "indexed"  # at an address that is known only at run time
     ARRAY = "array"  # at a fixed place in an array that is indexed elsewhere
+    POINTED_TO = "pointed to"  # in an array that a generic pointer may reach
     SPILL = "spill"
     CALL = "call"  # saved registers, arguments, and variables whose address a callee gets
     MATH = "math"  # scratch of the math library's slow paths
@@ -44,37 +44,49 @@ def local_accesses(kernel: BaseCode) -> list[Access]:
     flow, by_function = flow_of(kernel), dict[int, list[Access]]()
     for row, opcode in enumerate(kernel.opcodes):
         if opcode in ("LDL", "STL") and (function := flow.function_at(row)) is not None:
-            address = _ADDRESS.search(kernel.texts[row])
-            offset = _frame_offset(kernel, row, address[1].split("+") if address else [], 0)
-            size = sum(local_bytes(kernel.words[row : row + 1]))
-            use = Use.INDEXED if offset is None else Use.OTHER
-            by_function.setdefault(function, []).append(Access(row, use, offset, size))
+            by_function.setdefault(function, []).append(_access(kernel, row))
     return [each for item in by_function.items() for each in _explained(kernel, *item)]
 
 
-def array_bytes(kernel: BaseCode) -> int | None:
-    """Of all the arrays in the kernel's own frame, which ptxas puts below its spills."""
-    flow = flow_of(kernel)
-    own = [each for each in local_accesses(kernel) if flow.function_at(each.row) == 0]
+def array_bytes(kernel: BaseCode) -> tuple[int | None, bool]:
+    """Of the variables in the kernel's own frame, below its spills; and whether all are arrays."""
+    flow, accesses = flow_of(kernel), local_accesses(kernel)
+    own = [each for each in accesses if flow.function_at(each.row) == 0]
     spills = [each.offset for each in own if each.use is Use.SPILL and each.offset is not None]
-    has_helper_frame = len(own) < len(local_accesses(kernel))
-    if not any(each.use is Use.INDEXED for each in own) or (has_helper_frame and not spills):
-        return None
-    return min(spills, default=kernel.entry.frame) or None
+    has_more = len(own) < len(accesses) or _calls_out(kernel, 0)
+    has_more |= any(each.use is Use.MATH for each in own)
+    is_here = any(each.use in (Use.INDEXED, Use.POINTED_TO) for each in own)
+    return (
+        min(spills, default=kernel.entry.frame) if is_here else kernel.entry.stack
+    ), not has_more
+
+
+def _access(kernel: BaseCode, row: int) -> Access:
+    text, size = _ADDRESS.search(kernel.texts[row]), sum(local_bytes(kernel.words[row : row + 1]))
+    address = sum_at(kernel, row, text[1].split("+")) if text else None
+    if address is None or address.frames + address.inputs > 1:
+        return Access(row, Use.INDEXED, None, size)
+    if address.inputs:  # a fixed place in a caller's variable
+        return Access(row, Use.CALL, None, size)
+    return Access(row, Use.OTHER, address.constant, size)
 
 
 def _explained(kernel: BaseCode, function: int, accesses: list[Access]) -> list[Access]:
-    flow = flow_of(kernel)
-    if function and flow.functions[function].name.startswith(_MATH_HELPERS):
+    if is_in_a_helper(kernel, accesses[0].row):
         return [each._replace(use=Use.MATH) for each in accesses]
     scratch = _scratch_rows(kernel, accesses)
     rest = [each for each in accesses if each.row not in scratch]
     indexed = any(each.use is Use.INDEXED for each in rest)
-    calls = any(flow.function_at(row) == function for row in flow.calls)
+    calls = _calls_out(kernel, function)
     leaks = _leaks_address(kernel, function)
     spills = _spill_rows(kernel, rest, shares_frame=indexed or leaks)
     saves = _saved_registers(kernel, rest) if function else set()
-    fixed = Use.ARRAY if indexed else Use.CALL if (calls and leaks) or function else Use.OTHER
+    if indexed:
+        fixed = Use.ARRAY
+    elif function or (leaks and calls):
+        fixed = Use.CALL
+    else:
+        fixed = Use.POINTED_TO if leaks and {"LD", "ST"} & set(kernel.opcodes) else Use.OTHER
 
     def use(access: Access) -> Use:
         if access.row in scratch:
@@ -83,58 +95,27 @@ def _explained(kernel: BaseCode, function: int, accesses: list[Access]) -> list[
             return Use.CALL
         if access.row in spills:
             return Use.SPILL
-        return Use.INDEXED if access.use is Use.INDEXED else fixed
+        return fixed if access.use is Use.OTHER else access.use
 
     return [each._replace(use=use(each)) for each in accesses]
 
 
-def _frame_offset(kernel: BaseCode, row: int, terms: list[str], depth: int) -> int | None:
-    """The value of a sum of operands at a row, with the stack pointer as 0; None if it varies."""
-    total = 0
-    for term in terms:
-        if term.lstrip("-").startswith("0x"):
-            total += (int(term, 16) + 2**31) % 2**32 - 2**31
-        elif (register := _REGISTER.fullmatch(term)) and term != f"R{STACK_POINTER}":
-            value = _value(kernel, row, FIRST_OF[register[1]] + int(register[2]), depth)
-            if value is None:
-                return None
-            total += value
-        elif term not in (f"R{STACK_POINTER}", "RZ", "URZ", "PT", "UPT"):
-            return None
-    return total
-
-
-def _value(kernel: BaseCode, row: int, register: int, depth: int) -> int | None:
-    sources = [source for source, each in producers(kernel).into(row) if each == register]
-    if len(sources) != 1 or depth > _LONGEST_DERIVATION:
-        return None
-    text = kernel.texts[sources[0]]
-    if not _COPIES_AND_SUMS.match(syntax.mnemonic(text)):
-        return None
-    _, opcode, modifiers, (_, *terms) = syntax.parse(text)
-    if opcode == "IMAD" and terms[:2] != ["RZ", "RZ"]:
-        if "IADD" not in modifiers:
-            return None
-        del terms[1]  # the factor of 1
-    return _frame_offset(kernel, sources[0], terms, depth + 1)
-
-
 def _scratch_rows(kernel: BaseCode, accesses: list[Access]) -> set[int]:
-    """Those in the inlined slow path of sinf and cosf, which a branch on the angle's size skips."""
-    tests = {row for row, text in enumerate(kernel.texts) if _LARGE_ANGLE in text}
-    if not tests:
-        return set()
+    """Those of the inlined slow path of sinf and cosf."""
     marked = {offset // INSTRUCTION_BYTES for offset in kernel.entry.spill_offsets or ()}
     rows = {each.row for each in accesses} - marked
-    if (kernel.entry.frame or 0) <= _SCRATCH_BYTES:
-        return rows
-    skipped = {
-        inside
-        for row, (target, *_) in kernel.jumps.items()
-        if any(source in tests for source, _ in producers(kernel).into(row))
-        for inside in range(row, target)
-    }
-    return rows & skipped
+    is_all_scratch = angle_tests(kernel) and (kernel.entry.frame or 0) <= SCRATCH_BYTES
+    return rows if is_all_scratch else rows & large_angle_rows(kernel)
+
+
+def _calls_out(kernel: BaseCode, function: int) -> bool:
+    """To anything but the math library, and so perhaps with a pointer into its frame."""
+    flow = flow_of(kernel)
+    return any(
+        callee is None or not is_in_a_helper(kernel, kernel.jumps[row][0])
+        for row, callee in flow.calls.items()
+        if flow.function_at(row) == function
+    )
 
 
 def _leaks_address(kernel: BaseCode, function: int) -> bool:

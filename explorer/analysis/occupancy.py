@@ -68,17 +68,16 @@ class Occupancy:
         warps = wanted * math.ceil(demand.threads / WARP_SIZE)
         counts = range(min(demand.registers, MOST_REGISTERS), -1, -1)
         registers = next(n for n in counts if n == 0 or warps_that_registers_allow(n) >= warps)
-        shared = demand.shared
-        if "shared" in self.limiters:
-            room = shared_carve_outs(demand.target)[-1] if wanted == 1 else _shared_room(demand)
-            unit = shared_unit(demand.target)
-            shared = room // wanted // unit * unit - reserved_shared(demand.target)
-        after = occupancy(demand._replace(registers=registers, shared=max(shared, 0)))
-        if after.blocks_per_sm < wanted:
-            return None
-        return Step(
-            after.blocks_per_sm, demand.registers - registers, demand.shared - max(shared, 0)
-        )
+        sizes = [demand.shared]
+        if "shared" in self.limiters:  # under a carve-out, the room shrinks with the demand
+            unit, reserved = shared_unit(demand.target), reserved_shared(demand.target)
+            rooms = reversed(shared_carve_outs(demand.target))
+            sizes = [max(room // wanted // unit * unit - reserved, 0) for room in rooms]
+        for shared in (size for size in sizes if size <= demand.shared):
+            blocks = occupancy(demand._replace(registers=registers, shared=shared)).blocks_per_sm
+            if blocks >= wanted:
+                return Step(blocks, demand.registers - registers, demand.shared - shared)
+        return None
 
 
 def occupancy(demand: Demand) -> Occupancy:

@@ -107,5 +107,7 @@ def three_dimensions(extent: Extent, what: str) -> tuple[int, int, int]:
     sizes = list(extent) if isinstance(extent, tuple | list) else [extent]
     if not 1 <= len(sizes) <= 3:
         raise ExplorerError(f"A {what} has one, two or three sizes, not {len(sizes)}.")
-    x, y, z = (whole_number(size, f"A {what} size", least=1) for size in [*sizes, 1, 1][:3])
+    x, y, z = (
+        whole_number(size, f"A {what} size", least=1, most=2**63) for size in [*sizes, 1, 1][:3]
+    )
     return x, y, z

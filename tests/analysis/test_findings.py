@@ -47,7 +47,12 @@ def test_the_flagship(arch):
 def test_each_kernel_gets_its_finding_and_its_twin_none(built):
     library, _ = built
     consumer = library.kernels()[0].arch != "sm_90"
-    assert {kernel.name: kinds(kernel) for kernel in library if kinds(kernel)} == {
+    found = {kernel.name: kinds(kernel) - {"math_scratch"} for kernel in library}
+    assert {name: each for name, each in found.items() if each} == {
+        "two_arrays": {"local_array"},
+        "either": {"local_array"},
+        "out_parameter": {"call_frame"},
+        "divides_in_callee": {"wide_division"},
         "histogram": {"local_array"},
         "array_and_spills": {"local_array", "spill"},
         "array_and_cosine": {"local_array"},
@@ -64,6 +69,8 @@ def test_an_array_is_named_and_placed(built):
     finding = only(library.kernel("histogram"), "local_array")
     assert finding.message.startswith("a 96 B array (probably counts) ")
     assert finding.line == line_of("counts[keys[i * n]]")
+    message = only(library.kernel("two_arrays"), "local_array").message
+    assert message.startswith("arrays of 384 B in all (probably left and right) live")
     beside_scratch = only(library.kernel("array_and_cosine"), "local_array")
     assert (len(beside_scratch.offsets), beside_scratch.line) == (1, line_of("v[0] = table[pick]"))
 
@@ -88,7 +95,7 @@ def test_three_reasons_to_use_local_memory(compile_case, flags):
         assert kinds(squeezed) == {"spill"}
         assert only(squeezed, "spill").message.startswith("84 B of registers are spilled and 84 B")
         assert kinds(wave) == ({"math_scratch"} if flags else set())
-        assert kinds(tree) == (set() if flags else {"call_frame"})  # its callee lies elsewhere
+        assert kinds(tree) == {"external_call" if flags else "call_frame"}
 
 
 @pytest.mark.parametrize(("arch", "pipe_cycles"), [("sm_75", 2), ("sm_86", 1)])
@@ -111,6 +118,11 @@ def test_bank_conflicts_are_net_of_reuse(arch, pipe_cycles):
     if arch == "sm_86":
         assert kinds(bare) - kinds(kernel) == {"missed_reuse"}
         assert set(only(bare, "missed_reuse").offsets) & set(table.offset[table.reuse > 0])
+
+
+def test_a_debug_build_says_so_first(compile_case):
+    library = ex.load(compile_case("local_memory.cu", "sm_90", "-G")[0])
+    assert library.kernel("squeezed").findings()[0].kind == "debug_build"
 
 
 def test_an_occupancy_step_within_a_few_registers(sgemm):

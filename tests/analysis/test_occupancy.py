@@ -99,6 +99,10 @@ def test_the_next_step_is_the_least_saving_that_gives_a_block():
     assert steps > 1000
 
 
+def test_a_step_under_a_carve_out(saxpy):
+    assert saxpy.occupancy(256, 20_000, carveout=0).next_step == (2, 0, 20_000 - 3072)
+
+
 def test_the_plot_sweeps_what_occupancy_answers():
     figure = ex.occupancy("sm_80", registers=70, block=192, shared=20_000).plot()
     for sweep, name in zip(figure.data[::2], ("block", "registers", "shared"), strict=True):

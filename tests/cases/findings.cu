@@ -30,11 +30,34 @@ KERNEL array_and_cosine(float *v, int pick) {
   v[99] = cosf(v[98]);
   v[0] = table[pick];
 }
+KERNEL two_arrays(int *v, int n) {
+  int fixed[2] = {v[0], v[1]}, left[32] = {}, right[64] = {};
+  for (int i = 0; i < n; ++i) left[v[i * n]] += fixed[0], right[v[i * n + 99]] += fixed[1];
+  v[0] = left[n] + right[n];
+}
+KERNEL either(float *v, int n) {
+  float own[32];
+  for (int i = 0; i < 32; ++i) own[i] = n + i;
+  v[0] = (n > 5 ? own : v)[threadIdx.x];
+}
+__device__ __noinline__ void both(float x, float *out) { out[0] = x * x, out[1] = 1 / x; }
+KERNEL out_parameter(float *v) {
+  float first[2], second[2];
+  both(v[0], first), both(v[9], second);
+  v[0] = first[0] * first[1] + second[0] * second[1];
+}
+KERNEL sines(float *v, int n) {
+  for (int i = 0; i < n; ++i) v[i * n] = sinf(v[i * n]);
+}
 KERNEL prints(int n) { printf("%d\n", n); }
 
 KERNEL divides_wide(long long *v, long long by, int n) {
   for (int i = 0; i < n; ++i) v[i * n] /= by;
 }
+__device__ __noinline__ void divide(long long *v, long long by, int n) {
+  for (int i = 0; i < n; ++i) v[i * n] /= by;
+}
+KERNEL divides_in_callee(long long *v, long long by, int n) { divide(v, by, n); }
 KERNEL divides_once(long long *v, long long by, int n) {
   const long long step = v[0] / by;
   for (int i = 0; i < n; ++i) v[i * n] += step;
@@ -49,6 +72,10 @@ KERNEL double_literal(float *v, int n) {
 
 KERNEL copies_four(const float *__restrict__ in, float *out) {
   for (int i = 0; i < 4; ++i) out[4 * threadIdx.x + i] = in[4 * threadIdx.x + i];
+}
+KERNEL stencil(const float *in, float *out) {
+  const int at = blockIdx.x * blockDim.x + threadIdx.x;
+  out[at] = in[at] + in[at + 1] + in[at + 2] + in[at + 3];
 }
 KERNEL copies_vector(const float4 *in, float4 *out) { out[threadIdx.x] = in[threadIdx.x]; }
 KERNEL copies_strided(const float *__restrict__ in, float *out) {

@@ -1,6 +1,6 @@
 """What may be slowing a kernel, and what to change. Each module here looks for a few kinds."""
 
-from explorer.analysis.findings import arithmetic, memory, registers
+from explorer.analysis.findings import arithmetic, coverage, memory, registers, vectors
 from explorer.analysis.findings.finding import Finding, Subject
 from explorer.model.code import Code
 from explorer.model.launch import Launch
@@ -9,13 +9,15 @@ _RULES = (
     memory.local_array,
     memory.spill,
     memory.stack_use,
-    memory.narrow_access,
+    vectors.narrow_access,
     registers.bank_conflicts,
     registers.missed_reuse,
     registers.occupancy_step,
     arithmetic.wide_division,
     arithmetic.slow_fp64,
-    arithmetic.unknown_opcode,
+    coverage.debug_build,
+    coverage.external_call,
+    coverage.unknown_opcode,
 )
 
 

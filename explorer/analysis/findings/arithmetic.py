@@ -1,8 +1,9 @@
-"""Findings about costly arithmetic, and about instructions that are not understood."""
+"""Findings about costly arithmetic."""
 
 import re
 
 from explorer.analysis.findings.finding import Finding, Subject
+from explorer.analysis.math_library import large_angle_rows
 from explorer.arch.latencies import has_slow_fp64
 from explorer.errors import counted
 from explorer.sass.control import INSTRUCTION_BYTES
@@ -19,7 +20,7 @@ def wide_division(subject: Subject) -> Finding | None:
     names |= {row: functions[to].name for row, to in subject.flow.calls.items() if to is not None}
     calls = [row for row in subject.flow.calls if _DIVISION_HELPER.search(names.get(row, ""))]
     inline = [row for row, text in enumerate(texts) if _INLINE_DIVISION in text]
-    if not (rows := subject.in_own_loops(calls + inline)):
+    if not (rows := subject.in_users_loops(calls + inline)):
         return None
     return subject.finding(
         "wide_division",
@@ -35,8 +36,9 @@ def slow_fp64(subject: Subject) -> Finding | None:
     kernel = subject.kernel
     if not has_slow_fp64(kernel.target):
         return None
-    doubles = (row for row, unit in enumerate(kernel.units) if unit == "fp64")
-    if not (rows := subject.in_own_loops(doubles)):
+    doubles = {row for row, unit in enumerate(kernel.units) if unit == "fp64"}
+    doubles -= large_angle_rows(kernel)
+    if not (rows := subject.in_users_loops(sorted(doubles))):
         return None
     widens = any("F2F.F64.F32" in text for text in kernel.texts)
     return subject.finding(
@@ -48,19 +50,4 @@ def slow_fp64(subject: Subject) -> Finding | None:
         "Floats are widened to double here: look for a literal such as 0.5 that should be 0.5f."
         if widens
         else "If single precision will not do, run this on a data-centre GPU.",
-    )
-
-
-def unknown_opcode(subject: Subject) -> Finding | None:
-    rows = [row for row, effects in enumerate(subject.kernel.effects) if not effects.known]
-    if not rows:
-        return None
-    names = " or ".join(sorted({subject.kernel.opcodes[row] for row in rows}))
-    return subject.finding(
-        "unknown_opcode",
-        rows,
-        0,
-        f"{names} is not understood, in {counted(len(rows), 'place')}",
-        "Each is taken to read, and perhaps to write, all that it names. Live registers and "
-        "dependencies may be wrong around them.",
     )

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from explorer.analysis.banks import conflicts_of
 from explorer.analysis.flow import flow_of
 from explorer.analysis.loops import nest_of, size_of
+from explorer.analysis.math_library import is_in_a_helper
 from explorer.model.code import Code
 from explorer.model.launch import Launch
 from explorer.sass.control import INSTRUCTION_BYTES
@@ -42,8 +43,10 @@ class Subject:
         """Of the kernel's work."""
         return sum(map(self.nest.weight, rows)) / self._work
 
-    def in_own_loops(self, rows: Iterable[int]) -> list[int]:
-        return [row for row in rows if self.nest.loop_of[row] and self.flow.function_at(row) == 0]
+    def in_users_loops(self, rows: Iterable[int]) -> list[int]:
+        return [
+            row for row in rows if self.nest.loop_of[row] and not is_in_a_helper(self.kernel, row)
+        ]
 
     def worst(self, rows: Sequence[int]) -> int:
         """The first row of the source line that has most of their weight."""

@@ -1,0 +1,52 @@
+"""Findings that say why the others may be missing or wrong."""
+
+from explorer.analysis.findings.finding import Finding, Subject
+from explorer.errors import counted
+
+_ABOVE_ALL = 1000
+_ONLY_IN_DEBUG_BUILDS = ".nv_debug_info_reg_sass"
+
+
+def debug_build(subject: Subject) -> Finding | None:
+    if _ONLY_IN_DEBUG_BUILDS not in subject.kernel.image.cubin.elf.by_name:
+        return None
+    return subject.finding(
+        "debug_build",
+        [0],
+        _ABOVE_ALL,
+        "this was compiled with -G, so it is not optimised, and other findings say little",
+        "Compile with -lineinfo in its place.",
+    )
+
+
+def external_call(subject: Subject) -> Finding | None:
+    """Before linking, each function has a section of its own."""
+    kernel, elf = subject.kernel, subject.kernel.image.cubin.elf
+    rows = [row for row, callee in subject.flow.calls.items() if callee is None]
+    named = set(kernel.entry.relocated.values()) - {kernel.name}
+    if not rows or not any(
+        each.name in named and each.section != kernel.entry.text.number for each in elf.functions
+    ):
+        return None
+    return subject.finding(
+        "external_call",
+        rows,
+        0,
+        f"it calls code in other sections, which was not examined, as at {subject.where(rows)}",
+        "Compile without -rdc=true to have the callees in the kernel's own section.",
+    )
+
+
+def unknown_opcode(subject: Subject) -> Finding | None:
+    rows = [row for row, effects in enumerate(subject.kernel.effects) if not effects.known]
+    if not rows:
+        return None
+    names = " or ".join(sorted({subject.kernel.opcodes[row] for row in rows}))
+    return subject.finding(
+        "unknown_opcode",
+        rows,
+        0,
+        f"{names} is not understood, in {counted(len(rows), 'place')}",
+        "Each is taken to read, and perhaps to write, all that it names. Live registers and "
+        "dependencies may be wrong around them.",
+    )
