@@ -28,6 +28,7 @@ def _patch_and_time(notebook: Notebook, view: Locator) -> None:
         view.get_by_label("Search").fill("")
         notebook.page.keyboard.press("Escape")
 
+    view.locator(".cx-badge:not(:empty)").wait_for()  # the analyses have come
     select_next("LDS")
     for key in ("Shift+ArrowDown", "9", "t"):
         notebook.page.keyboard.press(key)

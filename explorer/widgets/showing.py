@@ -1,12 +1,17 @@
-"""What both widgets do to be seen in a notebook."""
+"""What the widgets do to be seen, and to stay responsive, in a notebook."""
 
-from collections.abc import Callable
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from IPython.display import display
 
 from explorer.errors import ExplorerError
 
+_SWITCH_INTERVAL_S = 0.0002
+_ONE_AT_A_TIME = threading.RLock()
 # In a reopened notebook the output above is a widget with no kernel, and says "model not found".
 _PREVIEW = (
     '<div class="cx-preview"><style>.jp-OutputArea-child:not(:has(.cx-live))'
@@ -21,6 +26,18 @@ def show_with_preview(widget: Any, preview: Callable[[], str]) -> None:
     data, metadata = bundle if isinstance(bundle, tuple) else (bundle, {})
     display({**data, "text/plain": repr(widget)}, metadata=metadata, raw=True)
     display({"text/html": _PREVIEW.format(preview())}, raw=True)  # while the browser is drawing
+
+
+@contextmanager
+def giving_way() -> Iterator[None]:
+    """For work in the background. An edit needs the GIL a dozen times, and waits 5 ms for each."""
+    with _ONE_AT_A_TIME:
+        usual = sys.getswitchinterval()
+        sys.setswitchinterval(_SWITCH_INTERVAL_S)
+        try:
+            yield
+        finally:
+            sys.setswitchinterval(usual)
 
 
 def error_text(error: Exception) -> str:

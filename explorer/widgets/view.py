@@ -21,7 +21,7 @@ from explorer.present.python import as_python
 from explorer.present.words import kernel_line
 from explorer.widgets import assets, insight, wire
 from explorer.widgets.edits import with_edit
-from explorer.widgets.showing import error_text, show_with_preview
+from explorer.widgets.showing import error_text, giving_way, show_with_preview
 
 _Reply: TypeAlias = Callable[[str, object], None]
 _SLOW_INTENTS = ("time", "analyse")  # these must not hold up edits
@@ -50,7 +50,7 @@ class KernelView(anywidget.AnyWidget):
         self._workspaces = workspaces
         self._timings: Timings | None = None
         self._timed: list[Kernel] = []
-        self._timing_lock, self._verdicts_lock = threading.Lock(), threading.Lock()
+        self._timing_lock = threading.Lock()
         self._pending_verdicts: threading.Timer | None = None
         super().__init__(_patches=[wire.patch(workspace) for workspace in self._workspaces])
         # Sent second, so that the browser loads its widget code while this is put together.
@@ -140,6 +140,7 @@ class KernelView(anywidget.AnyWidget):
             self._pending_verdicts.daemon = True
             self._pending_verdicts.start()
 
+    @giving_way()
     def _analyse(self) -> None:
         """Asked for by the browser once it has drawn the listing."""
         bases = [kernel._code.base for kernel in self._kernels()]
@@ -150,7 +151,7 @@ class KernelView(anywidget.AnyWidget):
         self._settable = list(map(wire.settable, bases))
 
     def _show_verdicts(self) -> None:
-        with self._verdicts_lock:  # so that an earlier patch's cannot arrive last
+        with giving_way():  # also keeps an earlier patch's from arriving last
             sides = [insight.verdicts(kernel._code, self._launch) for kernel in self._kernels()]
             self._verdicts = wire.compressed({"sides": sides})
 

@@ -66,7 +66,7 @@ def test_lanes_and_tokens_show_what_the_table_holds(show):
         shown |= view.evaluate(
             """view => Object.fromEntries([...view.querySelectorAll("[data-row]")].map(row => [
               row.dataset.row,
-              [[...row.querySelectorAll(".cx-lane")].map(lane => lane.textContent),
+              [[...row.querySelectorAll(".cx-lane")].slice(0, 6).map(lane => lane.textContent),
                [...row.querySelectorAll(".cx-token")].map(t => [t.classList[1], t.textContent])],
             ]))"""
         )
@@ -150,7 +150,7 @@ def test_the_inspector_explains_and_links(show, saxpy):
     go_to(view, first(saxpy, "FFMA"))
     expect(words).to_contain_text("Waits for scoreboard 2")
     expect(words).to_contain_text("[B--2---:R-:W-:Y:S05]")
-    words.get_by_role("button", name="LDG at 0x00b0").click()
+    words.get_by_role("button", name="LDG at 0x00b0").first.click()
     expect(words).to_contain_text("Holds scoreboard 2 until its result is written")
     go_to(view, first(saxpy, "BRA"))
     expect(words).to_contain_text("drains the pipeline")
