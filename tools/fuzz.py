@@ -60,6 +60,7 @@ def outcome(data: bytes) -> str:
     """How it ends: "refused", "partial" or "whole". Any other exception is a fault."""
     try:
         with warnings.catch_warnings(action="ignore", category=ex.ExplorerWarning):
+            warnings.simplefilter("error", RuntimeWarning)  # numpy's, of an overflow
             library = ex.load(data)
             assert len(library.table()) == len(library.kernels())
             assert library._repr_html_()

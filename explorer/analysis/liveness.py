@@ -1,6 +1,7 @@
 """Which registers hold a value that may still be read. Sets of registers are integers' bits."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,6 +32,15 @@ def liveness_of(kernel: BaseCode) -> Liveness:
     return _Solver(kernel, flow_of(kernel)).solve()
 
 
+class _Need(NamedTuple):
+    """What is live where a block starts."""
+
+    surely: int
+    # What the block may overwrite, and something later reads. Where some path has not written it
+    # yet, the program cannot be counting on an old value, so it is not live there.
+    if_written: int
+
+
 class _Solver:
     def __init__(self, kernel: BaseCode, flow: Flow) -> None:
         self._flow = flow
@@ -43,7 +53,8 @@ class _Solver:
         self._survives = [
             ~it.write_bits if it.known and not it.guard else -1 for it in self._effects
         ]
-        self._transfers: dict[int, tuple[int, int]] = {}  # by block: what it needs, and lets pass
+        self._transfers: dict[int, tuple[int, int, int]] = {}  # by block
+        self._written_by: dict[int, int] = {}  # the end of a block
         self._live_after = [0] * len(kernel)
         self._pressure = [1] * len(kernel)
 
@@ -99,18 +110,19 @@ class _Solver:
         blocks, writes = self._flow.functions[function].blocks, 0
         for number in blocks:
             self._transfers[number] = self._transfer(self._flow.blocks[number])
+            writes |= self._transfers[number][2]
         if function == 0:
+            self._find_what_is_written()
             return 0, _EVERYTHING, 0
-        for row in (row for number in blocks for row in self._flow.blocks[number].rows):
-            writes |= self._effects[row].write_bits
-        needs, survives = (self._at_starts(function, end)[blocks[0]] for end in (0, _EVERYTHING))
+        entries = (self._at_starts(function, end)[blocks[0]] for end in (0, _EVERYTHING))
+        needs, survives = (each.surely | each.if_written for each in entries)
         return needs, survives, writes & ~_ALWAYS_LIVE  # it restores the stack pointer
 
     def _record(self, function: int, at_return: int) -> None:
         at_starts = self._at_starts(function, at_return)
         for number in self._flow.functions[function].blocks:
             block = self._flow.blocks[number]
-            live = self._at_end(block, at_starts, at_return)
+            live = self._at_end(number, at_starts, at_return)
             for row in reversed(block.rows):
                 each = self._effects[row]
                 self._live_after[row] = live
@@ -120,29 +132,47 @@ class _Solver:
                 self._pressure[row] = (held & VECTOR_BITS).bit_count()
                 live = live & self._survives[row] | each.read_bits
 
-    def _at_starts(self, function: int, at_return: int) -> dict[int, int]:
-        order, blocks = self._flow.functions[function].blocks[::-1], self._flow.blocks
-        at_starts = dict.fromkeys(order, 0)
+    def _at_starts(self, function: int, at_return: int) -> dict[int, _Need]:
+        order = self._flow.functions[function].blocks[::-1]
+        at_starts = dict.fromkeys(order, _Need(0, 0))
         changed = True
         while changed:
             changed = False
             for number in order:
-                needs, passes = self._transfers[number]
-                live = needs | passes & self._at_end(blocks[number], at_starts, at_return)
-                if live != at_starts[number]:
-                    at_starts[number], changed = live, True
+                needs, passes, writes = self._transfers[number]
+                after = passes & self._at_end(number, at_starts, at_return)
+                need = _Need(needs | after & ~writes, after)
+                if need != at_starts[number]:
+                    at_starts[number], changed = need, True
         return at_starts
 
-    def _at_end(self, block: Block, at_starts: dict[int, int], at_return: int) -> int:
+    def _at_end(self, number: int, at_starts: dict[int, _Need], at_return: int) -> int:
+        block, has_a_value = self._flow.blocks[number], self._written_by.get(number, _EVERYTHING)
         live = at_return if block.last in self._returns else 0
         for successor in block.successors:
-            live |= at_starts.get(successor, 0)
+            surely, if_written = at_starts.get(successor, (0, 0))
+            live |= surely | if_written & has_a_value
         return live
 
-    def _transfer(self, block: Block) -> tuple[int, int]:
-        """What a block needs, and what it lets pass."""
-        needs, passes = 0, _EVERYTHING
+    def _find_what_is_written(self) -> None:
+        """On every path to the end of each block of the kernel's own code."""
+        order, changed = self._flow.functions[0].blocks, True
+        while changed:
+            changed = False
+            for number in order:
+                before = 0 if number == order[0] else _EVERYTHING
+                for predecessor in self._flow.blocks[number].predecessors:
+                    before &= self._written_by.get(predecessor, _EVERYTHING)
+                written = before | self._transfers[number][2]
+                if written != self._written_by.get(number):
+                    self._written_by[number], changed = written, True
+
+    def _transfer(self, block: Block) -> tuple[int, int, int]:
+        """What a block needs, what it lets pass, and what it may write."""
+        needs, passes, writes = 0, _EVERYTHING, 0
         for row in block.rows:
-            needs |= self._effects[row].read_bits & passes
+            each = self._effects[row]
+            needs |= each.read_bits & passes
             passes &= self._survives[row]
-        return needs, passes
+            writes |= each.write_bits
+        return needs, passes, writes

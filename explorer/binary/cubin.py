@@ -14,6 +14,7 @@ _CONSTANT_BANK = re.compile(r"\.nv\.constant([0-9]{1,2})\.")
 _STO_CUDA_ENTRY = 0x10
 _COMPAT_HAS_A_SUFFIX = 9
 _SPILL_ANNOTATION = 1
+_LARGEST_ALLOCATION = 2**32
 _UNBOUNDED_STACK = 0xFFFFFFFF
 _FIRST_TOOLKIT_THAT_MARKS_SPILLS = 128
 
@@ -133,6 +134,8 @@ class Cubin:
 
     def _size(self, section_name: str) -> int:
         section = self.elf.by_name.get(section_name)
+        if section and section.size > _LARGEST_ALLOCATION:
+            raise DamageError(f"{section_name} claims {section.size:,} bytes")
         return section.size if section else 0
 
     @cached_property
