@@ -37,7 +37,8 @@ benchmark: .venv/has-test .toolkit/installed $(LIBRARIES)
 compare: .venv/has-test $(LIBRARIES)
 	$(BIN)/python -m tools.compare_library $(COMPARE_FLAGS) \
 	  $$(find $(LIBRARIES) -name 'libcublas*.so.*' -o -name 'libcurand.so.*')
-	$(BIN)/python -m tools.compare_operands $$(find $(LIBRARIES) -name 'libcublas*.so.*')
+	$(BIN)/python -m tools.compare_operands --cubins 6 \
+	  $$(find $(wordlist 1,2,$(LIBRARIES)) -name 'libcublas*.so.*' -o -name 'libcurand.so.*')
 
 fuzz: .venv/has-test
 	$(BIN)/python -m tools.fuzz
