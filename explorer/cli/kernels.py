@@ -21,7 +21,7 @@ from explorer.sources.text import SOURCE_SUFFIXES
 
 
 def _is_source(path: Path) -> bool:
-    is_named_so = path.suffix in (*SOURCE_SUFFIXES, ".cuh") and not path.is_dir()
+    is_named_so = path.suffix.lower() in (*SOURCE_SUFFIXES, ".cuh") and not path.is_dir()
     return is_named_so and b"\0" not in read_file(path, START_BYTES)
 
 

@@ -6,6 +6,7 @@ from concurrent.futures import Future
 from typing import NamedTuple, TypeVar
 
 _Result = TypeVar("_Result")
+_POLL_S = 0.1
 
 
 class Outcome(NamedTuple):
@@ -34,5 +35,7 @@ def interruptibly(work: Callable[[], _Result]) -> _Result:
         except Exception as error:
             result.set_exception(error)
 
-    threading.Thread(target=run, daemon=True).start()
+    (thread := threading.Thread(target=run, daemon=True)).start()
+    while thread.is_alive():
+        thread.join(_POLL_S)  # a signal that another thread receives would not end a plain wait
     return result.result()

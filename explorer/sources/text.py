@@ -62,7 +62,7 @@ def _from_bytes(data: bytes, path: Path | None, target: Target) -> list[SourceTe
     text = _decoded(data)
     if "\0" in text:
         return _ptx_within(data, path.name if path else "The data", target)
-    is_ptx = bool(identify.ptx_target(text.encode()) or (path and path.suffix == ".ptx"))
+    is_ptx = bool(identify.ptx_target(text.encode()) or (path and path.suffix.lower() == ".ptx"))
     label = path.name if path else f"source.{'ptx' if is_ptx else 'cu'}"
     if not text.strip():
         raise ExplorerError(f"{label} is empty. Give CUDA C++ or PTX.")

@@ -1,4 +1,5 @@
 import _thread
+import signal
 import subprocess
 import sys
 import threading
@@ -186,15 +187,21 @@ def test_a_file_name_is_not_run_by_nvccs_shell(with_nvcc, tmp_path, monkeypatch)
 
 
 def test_a_compiler_that_never_returns_can_be_interrupted():
-    release = threading.Event()
+    release, finished = threading.Event(), []
 
     def work():
         _thread.interrupt_main()
-        release.wait()
+        finished.append(release.wait(timeout=20))
 
-    with pytest.raises(KeyboardInterrupt):
-        interruptibly(work)
-    release.set()
+    # A run in the background starts with Ctrl+C ignored.
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            interruptibly(work)
+        assert finished == []
+    finally:
+        signal.signal(signal.SIGINT, usual)
+        release.set()
 
 
 def test_an_options_value_is_not_taken_for_an_option():
