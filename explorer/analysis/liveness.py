@@ -23,7 +23,6 @@ _SCRATCH = 2**16 - 1 - _ALWAYS_LIVE | _RETURN_ADDRESS | 127 << FIRST_OF["P"]
 @dataclass(frozen=True)
 class Liveness:
     effects: list[Effects]  # by row; a call has those of what it calls too
-    live_after: list[int]  # by row
     pressure: NDArray[np.int64]  # by row: the vector registers that it reads, writes or must keep
 
 
@@ -71,7 +70,7 @@ class _Solver:
             for row in self._calls_in.get(function, ()):
                 callee = self._flow.calls[row]
                 needed_after[callee] = needed_after.get(callee, 0) | self._live_after[row]
-        return Liveness(self._effects, self._live_after, np.array(self._pressure, np.int64))
+        return Liveness(self._effects, np.array(self._pressure, np.int64))
 
     def _callees_first(self) -> list[int]:
         """A recursive call meets a function that is not done, and counts as an external one."""

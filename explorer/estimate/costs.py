@@ -6,9 +6,8 @@ from typing import NamedTuple
 from explorer.arch import timings as facts
 from explorer.arch.opcodes import UNIT_OF
 from explorer.arch.targets import SCHEDULERS_PER_SM, WARP_SIZE
-from explorer.sass.syntax import Parts
+from explorer.sass.syntax import Parts, bytes_per_lane
 
-_BYTES_PER_LANE = {"U8": 1, "S8": 1, "U16": 2, "S16": 2, "64": 8, "128": 16, "256": 32}
 _MMA_SHAPE = re.compile(r"(64|16|8)x?(8|\d+(?=x))x?(\d+)")
 # The work of a multiply-add, relative to one in fp16, by the first letter of the opcode.
 _MMA_WEIGHT = {"H": 1, "I": 1 / 2, "Q": 1 / 2, "O": 1 / 4, "B": 1 / 16, "D": 16}
@@ -54,9 +53,7 @@ def cost_of(parts: Parts, timings: facts.Timings, global_latency: float) -> Cost
 def _warp_bytes(parts: Parts) -> int:
     if parts.opcode in ("LDSM", "STSM"):  # one, two or four matrices, each a word a lane
         return WARP_SIZE * 4 * next((int(m) for m in parts.modifiers if m in ("2", "4")), 1)
-    return WARP_SIZE * next(
-        (_BYTES_PER_LANE[m] for m in parts.modifiers if m in _BYTES_PER_LANE), 4
-    )
+    return WARP_SIZE * bytes_per_lane(parts.modifiers)
 
 
 def _memory_cost(parts: Parts, latency: float) -> Cost:

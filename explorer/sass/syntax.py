@@ -10,6 +10,7 @@ _OPCODE = re.compile(r"^(?:@\S+ +)?(\w*).*", re.MULTILINE)
 _VECTOR_REGISTER = re.compile(r"(?<![\w.])R(?:\d+|Z)\b\|?")
 _REUSE = ".reuse"
 _CODE_ADDRESS = re.compile(r" (0x[0-9a-f]+)$")
+_BYTES_PER_LANE = {"U8": 1, "S8": 1, "U16": 2, "S16": 2, "64": 8, "128": 16, "256": 32}
 _JUMPS = ("BRA", "CALL.REL")
 
 
@@ -41,6 +42,11 @@ def opcodes(texts: Sequence[str]) -> tuple[str, ...]:
 def mnemonic(text: str) -> str:
     """The opcode with its modifiers."""
     return text.split()[text.startswith("@")]
+
+
+def bytes_per_lane(modifiers: Sequence[str]) -> int:
+    """Of a load or a store."""
+    return next((_BYTES_PER_LANE[each] for each in modifiers if each in _BYTES_PER_LANE), 4)
 
 
 def jump_target(text: str) -> int | None:

@@ -5,7 +5,6 @@ import contextlib
 import os
 import re
 from collections.abc import Sequence
-from importlib.metadata import PackageNotFoundError, distribution
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +47,8 @@ def missing_library(name: str, wheel: str, error: Exception) -> str:
 
 
 def _header_folders(major: int) -> list[str]:
+    from importlib.metadata import PackageNotFoundError, distribution
+
     from cuda.pathfinder import find_nvidia_header_directory
 
     folders = list(filter(None, map(find_nvidia_header_directory, ("cudart", "cccl"))))

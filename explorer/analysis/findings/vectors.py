@@ -11,7 +11,6 @@ from explorer.model.image import BaseCode
 from explorer.sass import syntax
 
 _GLOBAL_ACCESS = re.compile(r"(@\S+ )?(LDG|STG)((?:\.\w+)*) .*\[(R\d+)[^\]]*?(?:\+(-?0x\w+))?\]")
-_SIZES = {"U8": 1, "S8": 1, "U16": 2, "S16": 2, "64": 8, "128": 16, "256": 32}
 _ELEMENTS_WORTH_A_VECTOR = 4
 _LEAST_SHARE_OF_ACCESSES = 0.5
 _UNKNOWN = syntax.Parts(None, "", (), ())
@@ -62,7 +61,7 @@ def _with_versions(subject: Subject, rows: list[int]) -> Iterator[tuple[int, dic
 
 @functools.cache
 def _size_if_narrow(modifiers: str) -> int | None:
-    size = next((_SIZES[each] for each in modifiers.split(".") if each in _SIZES), 4)
+    size = syntax.bytes_per_lane(modifiers.split("."))
     is_volatile = re.search("STRONG|MMIO", modifiers)  # those cannot be joined
     return size if size <= 4 and not is_volatile else None
 

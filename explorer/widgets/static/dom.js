@@ -38,3 +38,16 @@ export function clamp(value, least, most) {
 export function counted(count, noun) {
   return `${count.toLocaleString("en-US")} ${noun}${count === 1 ? "" : "s"}`;
 }
+
+/**
+ * JupyterLab takes cells out of the page when they scroll away, which resets scrollTop. This puts it
+ * back, and gives `redraw` the scrollbar's width. Disconnect the result when the view closes.
+ */
+export function keepScroll(scroller, savedScroll, redraw) {
+  const observer = new ResizeObserver(() => {
+    if (scroller.clientHeight) scroller.scrollTop = savedScroll();
+    redraw(scroller.offsetWidth - scroller.clientWidth);
+  });
+  observer.observe(scroller);
+  return observer;
+}

@@ -1,5 +1,5 @@
 // The scrolling table of kernels. Only the rows in view exist in the page.
-import { button, clamp, fill, h } from "./dom.js";
+import { button, clamp, fill, h, keepScroll } from "./dom.js";
 import { mixBar } from "./library_details.js";
 
 const ROW_HEIGHT = 22;
@@ -63,13 +63,10 @@ export class KernelTable {
       if (how?.reveal) this.reveal();
       this.mark();
     });
-    // JupyterLab takes cells out of the page when they scroll away, which resets scrollTop.
-    this.resizing = new ResizeObserver(() => {
-      if (scroller.clientHeight) scroller.scrollTop = this.savedScroll;
-      this.heading.style.marginRight = `${scroller.offsetWidth - scroller.clientWidth}px`;
+    this.resizing = keepScroll(scroller, () => this.savedScroll, (scrollbar) => {
+      this.heading.style.marginRight = `${scrollbar}px`;
       this.draw();
     });
-    this.resizing.observe(scroller);
   }
 
   close() {

@@ -1,6 +1,6 @@
 // The scrolling listing. Only the lines in view exist in the page.
 import { DIFFERENCES, difference } from "./compare.js";
-import { clamp, fill, h, revealIfInUse } from "./dom.js";
+import { clamp, fill, h, keepScroll, revealIfInUse } from "./dom.js";
 import { minimap } from "./minimap.js";
 import { Pane } from "./pane.js";
 import { registerOf } from "./row.js";
@@ -57,13 +57,10 @@ export class Listing {
       this.draw();
       if (scroll !== "none") revealIfInUse(this.window.querySelector(".cx-cursor"));
     });
-    // JupyterLab takes cells out of the page when they scroll away, which resets scrollTop.
-    this.resizing = new ResizeObserver(() => {
-      if (scroller.clientHeight) scroller.scrollTop = this.savedScroll;
-      this.element.style.setProperty("--scrollbar", `${scroller.offsetWidth - scroller.clientWidth}px`);
+    this.resizing = keepScroll(scroller, () => this.savedScroll, (scrollbar) => {
+      this.element.style.setProperty("--scrollbar", `${scrollbar}px`);
       this.draw();
     });
-    this.resizing.observe(scroller);
   }
 
   close() {
